@@ -1,0 +1,1 @@
+"""Fairgate: the server, its services and the `fairgate` command."""

@@ -1,0 +1,1 @@
+"""Pure readers and writers of the text that people type and other programs print."""

@@ -1,0 +1,194 @@
+"""What an agent and the API say to each other. Standard library only.
+
+An agent makes three kinds of request, all with `Authorization: Bearer TOKEN`:
+
+- `POST WATCH_PATH` sends a `Watch` and long-polls for `Orders`: what should be true on its nodes.
+- `POST REPORT_PATH` sends a `Report`: what is true. The answer is 204, once the facts are durable.
+- `PUT OUTPUT_PATH?offset=N` sends raw bytes of an attempt's output and gets an `OutputReceipt`.
+
+Every message states a level, never a step, so any of them can be repeated. Times travel as
+durations, because a node's wall clock cannot be trusted. Readers ignore fields that they do not
+know, and a field added later has a default.
+"""
+
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+PREFIX = "/agent/v1"
+WATCH_PATH = f"{PREFIX}/watch"
+REPORT_PATH = f"{PREFIX}/report"
+OUTPUT_PATH = f"{PREFIX}/attempts/{{attempt_id}}/output"
+
+HEARTBEAT_S = 10.0
+"""An agent reports at least this often, even with nothing to say."""
+MAX_WAIT_S = 25.0
+MAX_FACTS = 2000
+"""The most node facts, and the most attempt facts, in one report."""
+MAX_CHUNK_BYTES = 1 << 20
+MAX_MESSAGE_CHARS = 1000
+
+Outcome = Literal["exited", "timeout", "out_of_memory", "stopped", "launch_failed", "lost"]
+"""How an attempt ended. `stopped` obeys an order; `lost` is the node's fault, not the job's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """Asks for the orders after `revision`. Any epoch but the server's gets them all again."""
+
+    epoch: int | None = None
+    revision: int = 0
+    wait_s: float = MAX_WAIT_S
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """How to start an attempt's script, which runs on the first of its nodes."""
+
+    label: str
+    node: str
+    user: str
+    unix_name: str | None
+    script: str
+    """Has LF line ends and starts with a `#!` line."""
+    arguments: list[str]
+    environment: dict[str, str]
+    """Laid over the basics (HOME, USER, PATH and so on) that the agent sets for the Unix user."""
+    workdir: str | None
+    """Absent or relative: under the agent's default folder for the user."""
+    output_path: str | None
+    error_path: str | None
+    """Files that get a copy of each stream, relative to the working folder. Without an
+    `error_path`, standard error goes where standard output does."""
+    append: bool
+    millicpus: int
+    memory_mb: int
+    gpu_indexes: list[int]
+    requested_time_s: int | None
+    """What the job itself asked for at submission, never a partition's default."""
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """What should be true of one attempt."""
+
+    attempt_id: int
+    launch: Launch
+    time_limit_s: int | None
+    stop: bool = False
+    elapsed_s: float | None = None
+    """Set once the server knows that the attempt started: it must never be started again."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFact:
+    """A node, and the OS that it runs."""
+
+    name: str
+    os: str
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    """Everything that an agent speaks for.
+
+    The agent stops each attempt of its own that is not listed, and only then reports the nodes
+    as up. Orders for the listed attempts follow, in this answer and the next ones.
+    """
+
+    nodes: list[NodeFact]
+    attempt_ids: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    """The answer to a `Watch`. It has a census when the watch's epoch was not the server's."""
+
+    epoch: int
+    revision: int
+    orders: list[Order] = field(default_factory=list)
+    census: Census | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What an attempt has used so far on its first node. Memory figures are peaks."""
+
+    cpu_percent: float
+    """Mean use of the CPUs that it holds: 100 keeps all of them busy."""
+    millicpus: int
+    memory_mb: int
+    virtual_memory_mb: int
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptFact:
+    """The latest that an agent knows of one attempt."""
+
+    attempt_id: int
+    elapsed_s: float | None
+    """How long the script has run, or ran. None if it never started or nobody can tell."""
+    outcome: Outcome | None = None
+    """None while it runs. Sent only once the server holds all of the output."""
+    age_s: float = 0.0
+    """How long before this report the fact was true, such as an end during an outage."""
+    exit_code: int | None = None
+    """As a shell gives it: 128 + N after signal N."""
+    message: str | None = None
+    pid: int | None = None
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A batch of facts, and a heartbeat."""
+
+    boot_id: str
+    """Changes when the agent's machine reboots."""
+    epoch: int | None = None
+    """Of the census that `nodes` answers. Nodes reported under an older one stay down."""
+    nodes: list[NodeFact] = field(default_factory=list)
+    attempts: list[AttemptFact] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class OutputReceipt:
+    """Send on from `size_bytes`. Once `closed`, the server wants no more of this output."""
+
+    size_bytes: int
+    closed: bool = False
+
+
+Message = TypeVar("Message")
+
+
+def encode(message: Any) -> Any:
+    """A message as plain values, ready for `json.dumps`."""
+    if isinstance(message, list):
+        return [encode(item) for item in message]
+    if is_dataclass(message):
+        return {part.name: encode(getattr(message, part.name)) for part in fields(message)}
+    return message
+
+
+def decode(kind: type[Message], plain: Any) -> Message:
+    """The inverse of `encode`, for answers from the server, which the agent trusts."""
+    key: Any = kind
+    message: Message = _decoder(key)(plain)
+    return message
+
+
+@cache
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    if get_origin(kind) is types.UnionType:
+        present = _decoder(get_args(kind)[0])
+        return lambda plain: None if plain is None else present(plain)
+    if get_origin(kind) is list:
+        item = _decoder(get_args(kind)[0])
+        return lambda plain: [item(each) for each in plain]
+    if isinstance(kind, type) and is_dataclass(kind):
+        parts = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
+        return lambda plain: kind(**{n: parts[n](v) for n, v in plain.items() if n in parts})
+    return lambda plain: plain
