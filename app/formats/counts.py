@@ -1,0 +1,20 @@
+"""Whole numbers. `int` alone would take signs, underscores, other scripts' digits, any length."""
+
+from app.formats.errors import FormatError
+from app.formats.messages import shown
+
+MAX_DIGITS = 18
+
+
+def is_digits(text: str) -> bool:
+    return text.isascii() and text.isdigit()
+
+
+def parse_count(text: str, what: str, *, least: int, most: int) -> int:
+    """Read a number within bounds; `what` names it in the error, as in "number of nodes"."""
+    digits = text.removeprefix("-") if least < 0 else text
+    if is_digits(digits) and len(digits) <= MAX_DIGITS and least <= int(text) <= most:
+        return int(text)
+    raise FormatError(
+        f"{shown(text)} is not a valid {what}. Write a whole number from {least:,} to {most:,}."
+    )

@@ -1,0 +1,41 @@
+"""How errors and warnings quote what was typed, and how many warnings are kept."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+MAX_SHOWN_CHARS = 60
+MAX_WARNINGS = 50
+
+
+def shown(text: str) -> str:
+    """Quote a value for a message: cut short, with invisible characters spelled out."""
+    short = text if len(text) <= MAX_SHOWN_CHARS else text[:MAX_SHOWN_CHARS] + "..."
+    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in short) + '"'
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a slip for."""
+    matches = get_close_matches(word[:MAX_SHOWN_CHARS], list(known), n=1, cutoff=0.65)
+    return matches[0] if matches else None
+
+
+class Warnings:
+    """The warnings of one reading. Past the limit they are counted, not kept."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[int, str]] = []
+        self._left_out = 0
+
+    def add(self, line: int | None, sentence: str) -> None:
+        if len(self._kept) >= MAX_WARNINGS:
+            self._left_out += 1
+        elif line is None:
+            self._kept.append((0, sentence))
+        else:
+            self._kept.append((line, f"Line {line}: {sentence}"))
+
+    def sentences(self) -> tuple[str, ...]:
+        in_order = tuple(text for _, text in sorted(self._kept, key=lambda kept: kept[0]))
+        if self._left_out:
+            return (*in_order, f"Warnings not shown: {self._left_out:,} more.")
+        return in_order

@@ -1,0 +1,30 @@
+"""The encodings of files that people bring."""
+
+import codecs
+
+from app.formats.errors import FormatError
+
+MAX_TEXT_BYTES = 256 * 1024**2
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, or UTF-16 with its byte order mark. The mark is removed; line ends are kept."""
+    if len(data) > MAX_TEXT_BYTES:
+        raise FormatError(f"The file is over {MAX_TEXT_BYTES // 1024**2} MiB. Split it.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if wide else "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise FormatError(
+            f"The byte 0x{data[error.start]:02X} is not valid {encoding.upper()} text. "
+            "Save the file as UTF-8.",
+            line=data[: error.start].decode(encoding, "replace").count("\n") + 1,
+        ) from None
+    # UTF-32, and UTF-16 without its mark, decode without error and give themselves away here.
+    if (nul := text.find("\0")) >= 0:
+        raise FormatError(
+            "The file holds a NUL character, so it is not plain text. Save the file as UTF-8.",
+            line=text.count("\n", 0, nul) + 1,
+        )
+    return text.removeprefix("\ufeff")
