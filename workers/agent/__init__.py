@@ -1,0 +1,1 @@
+"""`fairgate-agent`: runs jobs on a node, or stands in for thousands of simulated nodes."""

@@ -1,0 +1,243 @@
+"""The agent's decisions, with no I/O, no threads and no clock.
+
+Each request leaves in a `Ticket`, and its answer comes back with that ticket. An answer may be
+late, repeated or missing: to retry, ask for the next request of the same kind.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Generic, TypeVar
+
+from app.protocol import (
+    HEARTBEAT_S,
+    MAX_CHUNK_BYTES,
+    MAX_FACTS,
+    AttemptFact,
+    Census,
+    NodeFact,
+    Order,
+    Orders,
+    OutputReceipt,
+    Report,
+    Watch,
+)
+from workers.agent.runner import Observation, Runner
+
+# Short turns keep a quiet job's output live beside a noisy one's.
+CHUNK_BYTES = MAX_CHUNK_BYTES // 4
+# Early, so that a slow request still arrives within the promised interval.
+HEARTBEAT_EVERY_S = HEARTBEAT_S * 0.8
+NO_RECORD = "The node has no record of this attempt."
+
+Request = TypeVar("Request")
+
+
+@dataclass(frozen=True, slots=True)
+class Ticket(Generic[Request]):
+    """A request, numbered in the order of issue."""
+
+    number: int
+    request: Request
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    attempt_id: int
+    offset: int
+    data: bytes
+
+
+@dataclass(slots=True)
+class _Attempt:
+    seen: Observation | None = None
+    held_bytes: int = 0
+    output_closed: bool = False
+    last_receipt: int = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.seen is not None and self.seen.fact.outcome is not None
+
+    @property
+    def owes_output(self) -> bool:
+        if self.seen is None or self.output_closed:
+            return False
+        return self.held_bytes < self.seen.output_bytes
+
+
+class Core:
+    """Makes a runner's attempts match the server's orders, and says what to tell the server."""
+
+    def __init__(self, runner: Runner, now: float) -> None:
+        self._runner = runner
+        self._attempts = {attempt_id: _Attempt() for attempt_id in runner.recover(now)}
+        self._issued = 0
+        self._epoch: int | None = None
+        self._revision = 0
+        self._orders_accepted_after = 0
+        self._census_accepted_after = 0
+        self._shutting_down = False
+        # Attempts whose end was acknowledged while a watch that predates it may be in flight.
+        self._settled: set[int] = set()
+        # Attempts that a census left out and that are not dead yet.
+        self._evicted: set[int] = set()
+        self._unreported_nodes: dict[str, NodeFact] = {}
+        # For each attempt with news, the last ticket that is too old to carry it.
+        self._unreported: dict[int, int] = {}
+        self._upload_turns: dict[int, None] = {}
+        self.heartbeat_at = now
+
+    def poll(self, now: float) -> None:
+        """Take in the runner's news. Call after any event, and at the runner's `wake_at`."""
+        for observation in self._runner.poll(now):
+            self._observe(observation)
+
+    def shut_down(self) -> None:
+        """End every attempt and take no more orders."""
+        self._shutting_down = True
+        self._unreported_nodes.clear()
+        self._runner.shut_down()
+
+    def is_running_anything(self) -> bool:
+        return bool(self._evicted) or not all(each.ended for each in self._attempts.values())
+
+    def is_idle(self) -> bool:
+        """Whether every attempt has ended and the server knows it."""
+        return not self._attempts and not self._evicted
+
+    def next_watch(self) -> Ticket[Watch] | None:
+        return None if self._shutting_down else self._issue(Watch(self._epoch, self._revision))
+
+    def accept_orders(self, ticket: Ticket[Watch], answer: Orders, now: float) -> None:
+        if self._shutting_down or ticket.number <= self._orders_accepted_after:
+            return
+        self._orders_accepted_after = self._issued
+        self._epoch, self._revision = answer.epoch, answer.revision
+        if answer.census is not None:
+            self._take_census(answer.census, now)
+        for order in answer.orders:
+            self._obey(order, now)
+        # Every watch issued so far is now void, and a later one is answered by a server that
+        # knows of these ends, so nothing can order them to start again.
+        self._settled.clear()
+
+    def next_report(self, now: float) -> Ticket[Report] | None:
+        """The facts not yet acknowledged, or a heartbeat if one is due."""
+        nodes = [] if self._evicted else list(islice(self._unreported_nodes.values(), MAX_FACTS))
+        facts = [self._fact(each, now) for each in islice(self._unreported, MAX_FACTS)]
+        if not nodes and not facts and now < self.heartbeat_at:
+            return None
+        return self._issue(Report(self._runner.boot_id, self._epoch, nodes, facts))
+
+    def acknowledge(self, ticket: Ticket[Report], now: float) -> None:
+        self.heartbeat_at = now + HEARTBEAT_EVERY_S
+        if ticket.number > self._census_accepted_after:
+            for node in ticket.request.nodes:
+                self._unreported_nodes.pop(node.name, None)
+        for fact in ticket.request.attempts:
+            if fact.attempt_id not in self._attempts:
+                continue
+            if fact.outcome is not None:
+                self._drop(fact.attempt_id)
+                self._settled.add(fact.attempt_id)
+                self._runner.forget(fact.attempt_id)
+            elif self._unreported.get(fact.attempt_id, ticket.number) < ticket.number:
+                del self._unreported[fact.attempt_id]
+
+    def next_upload(self) -> Ticket[Upload] | None:
+        """One chunk of output. Attempts take turns."""
+        while self._upload_turns:
+            attempt_id = next(iter(self._upload_turns))
+            attempt = self._attempts[attempt_id]
+            if data := self._runner.read_output(attempt_id, attempt.held_bytes, CHUNK_BYTES):
+                self._upload_turns[attempt_id] = self._upload_turns.pop(attempt_id)
+                return self._issue(Upload(attempt_id, attempt.held_bytes, data))
+            # The spool is gone, and waiting for it would hold back the end for ever.
+            attempt.output_closed = True
+            self._review_output(attempt_id)
+        return None
+
+    def accept_receipt(self, ticket: Ticket[Upload], receipt: OutputReceipt) -> None:
+        attempt = self._attempts.get(ticket.request.attempt_id)
+        if attempt is None or ticket.number <= attempt.last_receipt:
+            return
+        attempt.last_receipt = ticket.number
+        attempt.held_bytes = receipt.size_bytes
+        attempt.output_closed |= receipt.closed
+        self._review_output(ticket.request.attempt_id)
+
+    def _issue(self, request: Request) -> Ticket[Request]:
+        self._issued += 1
+        return Ticket(self._issued, request)
+
+    def _take_census(self, census: Census, now: float) -> None:
+        self._census_accepted_after = self._issued
+        self._unreported_nodes = {
+            node.name: NodeFact(node.name, self._runner.os_of(node)) for node in census.nodes
+        }
+        for attempt_id in sorted(self._attempts.keys() - census.attempt_ids):
+            if self._drop(attempt_id).ended:
+                self._runner.forget(attempt_id)
+            else:
+                self._evicted.add(attempt_id)
+                self._runner.stop(attempt_id, now)
+
+    def _obey(self, order: Order, now: float) -> None:
+        attempt_id = order.attempt_id
+        if attempt_id in self._settled:
+            return
+        if attempt_id in self._evicted:
+            # Wanted after all, but too late to save: report its end when that comes.
+            self._attempts.setdefault(attempt_id, _Attempt())
+        elif attempt_id not in self._attempts:
+            self._attempts[attempt_id] = _Attempt()
+            self._begin(order, now)
+        elif order.stop:
+            self._runner.stop(attempt_id, now)
+        else:
+            self._runner.set_time_limit(attempt_id, order.time_limit_s)
+
+    def _begin(self, order: Order, now: float) -> None:
+        if order.stop:
+            self._observe(Observation(AttemptFact(order.attempt_id, None, "stopped"), now))
+        elif order.elapsed_s is None:
+            self._runner.start(order, now)
+        elif not self._runner.resume(order, now):
+            lost = AttemptFact(order.attempt_id, None, "lost", message=NO_RECORD)
+            self._observe(Observation(lost, now))
+
+    def _observe(self, observation: Observation) -> None:
+        attempt_id = observation.fact.attempt_id
+        attempt = self._attempts.get(attempt_id)
+        if observation.fact.outcome is not None:
+            self._evicted.discard(attempt_id)
+            if attempt is None:
+                self._runner.forget(attempt_id)
+        if attempt is None:
+            return
+        if attempt.seen is None or attempt.seen.fact != observation.fact:
+            self._unreported[attempt_id] = self._issued
+        attempt.seen = observation
+        self._review_output(attempt_id)
+
+    def _review_output(self, attempt_id: int) -> None:
+        attempt = self._attempts[attempt_id]
+        if attempt.owes_output:
+            self._upload_turns.setdefault(attempt_id)
+            return
+        self._upload_turns.pop(attempt_id, None)
+        if attempt.ended:
+            self._unreported[attempt_id] = self._issued
+
+    def _fact(self, attempt_id: int, now: float) -> AttemptFact:
+        attempt = self._attempts[attempt_id]
+        assert attempt.seen is not None
+        fact = replace(attempt.seen.fact, age_s=max(0.0, now - attempt.seen.at))
+        if attempt.owes_output:
+            return replace(fact, outcome=None, exit_code=None, message=None)
+        return fact
+
+    def _drop(self, attempt_id: int) -> _Attempt:
+        self._unreported.pop(attempt_id, None)
+        self._upload_turns.pop(attempt_id, None)
+        return self._attempts.pop(attempt_id)

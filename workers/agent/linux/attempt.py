@@ -1,0 +1,137 @@
+"""The agent's view of one attempt, read from the files that its supervisor keeps."""
+
+import contextlib
+import logging
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from app.protocol import MAX_MESSAGE_CHARS, AttemptFact, Usage
+from workers.agent.linux import records
+from workers.agent.linux.orphans import kill_orphans
+from workers.agent.linux.records import Moment, Result, Start
+from workers.agent.linux.usage import Sample
+from workers.agent.runner import Observation
+
+GIVE_UP_ON_ORPHANS_S = 60.0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Attempt:
+    attempt_id: int
+    folder: Path
+    millicpus: int
+    tag: str | None
+    """None if the spec is unreadable."""
+    rebooted: bool = False
+    bell: int | None = None
+    start: Start | None = None
+    alive_at: float | None = None
+    """The last time that this agent knew the job to be running."""
+    orphaned_at: float | None = None
+    peak: Sample = field(default_factory=Sample)
+    running: Observation | None = None
+
+    def command(self, line: str) -> None:
+        """A dead supervisor has no need of it."""
+        with contextlib.suppress(OSError):
+            fd = os.open(self.folder / records.CONTROL, os.O_WRONLY | os.O_NONBLOCK)
+            try:
+                os.write(fd, f"{line}\n".encode())
+            finally:
+                os.close(fd)
+
+    def is_supervised(self) -> bool:
+        """Also clears the bell."""
+        if self.bell is None:
+            return False
+        try:
+            while os.read(self.bell, 4096):
+                pass
+        except BlockingIOError:
+            return True
+        return False
+
+    def observe_running(self, now: float, sample: Sample | None = None) -> Observation | None:
+        """The fact changes only with a new sample, so that mere output causes no report."""
+        start = self._read_start()
+        if start is None:
+            return None
+        if self.running is None or sample is not None:
+            elapsed_s = max(0.0, now - start.at.monotonic)
+            usage = self._usage(sample, elapsed_s) if sample else None
+            fact = AttemptFact(self.attempt_id, elapsed_s, pid=start.pid, usage=usage)
+            self.running = Observation(fact, start.at.monotonic + elapsed_s)
+        return Observation(self.running.fact, self.running.at, self._output_bytes())
+
+    def observe_end(self, now: float) -> Observation | None:
+        """For when the supervisor has gone. None while processes that it left are still dying."""
+        start = self._read_start()
+        result = records.read(Result, self.folder / records.RESULT)
+        if result is None:
+            return None if self._kill_orphans(now) else self._observe_loss(now)
+        used = Sample(result.cpu_s, result.largest_process_bytes)
+        fact = AttemptFact(
+            self.attempt_id,
+            result.elapsed_s,
+            result.outcome,
+            exit_code=result.exit_code,
+            message=result.message and _printable(result.message),
+            pid=start.pid if start else None,
+            usage=None if result.elapsed_s is None else self._usage(used, result.elapsed_s),
+        )
+        return Observation(fact, self._on_our_clock(result.at, now), self._output_bytes())
+
+    def _kill_orphans(self, now: float) -> bool:
+        if self.orphaned_at is None:
+            self.orphaned_at = now
+        if self.rebooted or self.tag is None or not kill_orphans(self.tag, self.start):
+            return False
+        self.alive_at = now
+        return now < self.orphaned_at + GIVE_UP_ON_ORPHANS_S
+
+    def _observe_loss(self, now: float) -> Observation:
+        message = "The node rebooted." if self.rebooted else "The job's supervisor died."
+        with contextlib.suppress(OSError):
+            crash = (self.folder / records.CRASH).read_text(errors="replace")
+            log.error("The supervisor of attempt %d crashed:\n%s", self.attempt_id, crash)
+        if self.start is None:
+            fact = AttemptFact(self.attempt_id, None, "lost", message=message)
+            return Observation(fact, now, self._output_bytes())
+        started_at = self._on_our_clock(self.start.at, now)
+        elapsed_s = 0.0
+        with contextlib.suppress(OSError):
+            elapsed_s = max(0.0, (self.folder / records.START).stat().st_mtime - self.start.at.wall)
+        if self.alive_at is not None:
+            elapsed_s = max(elapsed_s, self.alive_at - started_at)
+        usage = self.running.fact.usage if self.running else None
+        fact = AttemptFact(
+            self.attempt_id, elapsed_s, "lost", message=message, pid=self.start.pid, usage=usage
+        )
+        return Observation(fact, started_at + elapsed_s, self._output_bytes())
+
+    def _read_start(self) -> Start | None:
+        if self.start is None:
+            self.start = records.read(Start, self.folder / records.START)
+        return self.start
+
+    def _usage(self, sample: Sample, elapsed_s: float) -> Usage:
+        self.peak = self.peak.peak(sample)
+        return self.peak.as_usage(elapsed_s, self.millicpus)
+
+    def _on_our_clock(self, moment: Moment, now: float) -> float:
+        return now - (time.time() - moment.wall) if self.rebooted else moment.monotonic
+
+    def _output_bytes(self) -> int:
+        try:
+            return (self.folder / records.OUTPUT).stat().st_size
+        except OSError:
+            return 0
+
+
+def _printable(message: str) -> str:
+    """Messages quote users' paths, and one that the server cannot store would block a report."""
+    return "".join(char if char.isprintable() else "?" for char in message[:MAX_MESSAGE_CHARS])

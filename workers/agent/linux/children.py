@@ -1,0 +1,83 @@
+"""Forks a supervisor's two children: the script and, where it is needed, the copier."""
+
+import os
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from app.protocol import MAX_MESSAGE_CHARS, Launch
+from workers.agent.linux import copier, launch, processes
+from workers.agent.linux.launch import Plan
+from workers.agent.linux.owners import LaunchError, Owner
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    pid: int
+    verdict: int
+    """A pipe that ends empty once the child is at work, or else carries why it is not."""
+
+
+def pipe_for(owner: Owner) -> tuple[int, int]:
+    reader, writer = os.pipe()
+    # Otherwise `echo > /dev/stderr`, which opens the pipe anew, is denied to the job.
+    owner.give(writer)
+    return reader, writer
+
+
+def fork_script(plan: Plan, stdout: int, stderr: int) -> Child:
+    def become_script(verdict: int) -> None:
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
+        processes.close_all_but([verdict])
+        launch.enter(plan)
+        launch.execute(plan)
+
+    return _fork(become_script)
+
+
+def fork_copier(plan: Plan, wanted: Launch, spool_pipe: int) -> tuple[Child, int, int]:
+    """Also returns the pipes for the script's standard output and standard error."""
+    out_reader, stdout = pipe_for(plan.owner)
+    paths, stderr = {out_reader: wanted.output_path}, stdout
+    # One pipe keeps the two streams in order, so use two only for two files.
+    if wanted.error_path and wanted.error_path != wanted.output_path:
+        error_reader, stderr = pipe_for(plan.owner)
+        paths[error_reader] = wanted.error_path
+
+    def become_copier(verdict: int) -> None:
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        processes.close_all_but([verdict, spool_pipe, *paths])
+        launch.enter(plan)
+        copies = {
+            pipe: copier.open_copy(path, append=wanted.append) if path else None
+            for pipe, path in paths.items()
+        }
+        os.close(verdict)
+        try:
+            copier.relay(copies, spool_pipe)
+        finally:
+            os._exit(0)
+
+    child = _fork(become_copier)
+    for reader in paths:
+        os.close(reader)
+    return child, stdout, stderr
+
+
+def _fork(work: Callable[[int], None]) -> Child:
+    reader, writer = os.pipe()
+    if pid := os.fork():
+        os.close(writer)
+        return Child(pid, reader)
+    try:
+        processes.reset_signals()
+        # Apart from the supervisor, so that a script's `kill 0` reaches only the job.
+        os.setsid()
+        work(writer)
+    except Exception as error:
+        reason = str(error) if isinstance(error, LaunchError) else f"Cannot start the job: {error}."
+        os.write(writer, reason[:MAX_MESSAGE_CHARS].encode(errors="replace"))
+    finally:
+        os._exit(1)

@@ -1,0 +1,63 @@
+"""Forks each attempt's supervisor from one small, clean Python process.
+
+A fork takes a millisecond where a new interpreter takes fifty, and supervisors share their memory.
+The agent cannot do the forking itself: it has threads, and it holds the token.
+"""
+
+import contextlib
+import gc
+import os
+import resource
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+
+from workers.agent.linux import processes, records
+from workers.agent.linux.supervisor import Supervisor
+
+
+def serve() -> None:
+    """Take requests from the socket on standard input until the agent closes it."""
+    attempts_dir, open_files = Path(sys.argv[1]), int(sys.argv[2])
+    # The agent raises its own limit, which jobs should not inherit.
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, hard_limit))
+    os.umask(0o022)
+    processes.reset_signals()
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    records.prepare_decoder()
+    # A collection in a supervisor would otherwise copy every page that it shares.
+    gc.freeze()
+    agent = socket.socket(fileno=os.dup(0))
+    while True:
+        request, fds, _, _ = socket.recv_fds(agent, records.REQUEST.size, 2)
+        if not request:
+            return
+        # If the fork fails, closing the bell tells the agent.
+        with contextlib.suppress(OSError):
+            if os.fork() == 0:
+                try:
+                    agent.close()
+                    _supervise(attempts_dir / str(records.REQUEST.unpack(request)[0]), *fds)
+                finally:
+                    os._exit(0)
+        for fd in fds:
+            os.close(fd)
+
+
+def _supervise(folder: Path, bell: int, control: int) -> None:
+    try:
+        os.setsid()
+        # Holding the agent's streams would keep whoever reads them waiting for the job.
+        null = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):
+            os.dup2(null, stream)
+        os.close(null)
+        Supervisor(folder, bell, control).run()
+    except Exception:
+        crash = records.open_private(folder / records.CRASH, os.O_WRONLY)
+        os.write(crash, traceback.format_exc().encode(errors="replace"))

@@ -1,0 +1,124 @@
+"""Turns a spec into a command and an environment, and becomes the script."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from workers.agent.linux import records
+from workers.agent.linux.owners import LaunchError, Owner, find_owner
+from workers.agent.linux.records import Spec
+
+STANDARD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+MAX_NODE_FILE_BYTES = 16 << 20
+
+_SLOTS = re.compile(r"([^\s:]+):([0-9]{1,9})")
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    owner: Owner
+    script: Path
+    command: list[str]
+    environment: dict[str, str]
+    workdir: Path
+    folder_to_make: Path | None
+
+
+def prepare(spec: Spec, folder: Path) -> Plan:
+    """Write the job's files into the attempt's folder. Touches no path of the user's."""
+    launch = spec.launch
+    owner = find_owner(launch, spec.rules)
+    folder_to_make = _personal_folder(spec)
+    workdir = (folder_to_make or Path(owner.home)) / (launch.workdir or "")
+    environment = {
+        "HOME": owner.home,
+        "USER": owner.name,
+        "LOGNAME": owner.name,
+        "SHELL": owner.shell,
+        "PATH": STANDARD_PATH,
+        "LANG": "C.UTF-8",
+        "SLURM_SUBMIT_DIR": str(workdir),
+        "PBS_O_WORKDIR": str(workdir),
+        **launch.environment,
+        "FAIRGATE_WORKDIR": str(workdir),
+        records.TAG_VARIABLE: spec.tag,
+    }
+    if slots := environment.get("FAIRGATE_NODE_SLOTS"):
+        _write_for(owner, folder / records.NODE_FILE, _node_file(slots), 0o400)
+        environment["PBS_NODEFILE"] = str(folder / records.NODE_FILE)
+    script = folder / records.SCRIPT
+    _write_for(owner, script, launch.script, 0o500)
+    command = [*_interpreter(launch.script), str(script), *launch.arguments]
+    return Plan(owner, script, command, environment, workdir, folder_to_make)
+
+
+def enter(plan: Plan) -> None:
+    """Become the owner, and only then go to the working folder."""
+    plan.owner.become()
+    try:
+        if plan.folder_to_make is not None:
+            plan.folder_to_make.mkdir(parents=True, exist_ok=True)
+        os.chdir(plan.workdir)
+    except OSError as error:
+        raise LaunchError(
+            f"Cannot use the working folder {plan.workdir}: {error.strerror}."
+        ) from error
+
+
+def execute(plan: Plan) -> NoReturn:
+    if not os.access(plan.script, os.R_OK):
+        raise LaunchError(
+            f"{plan.owner.name} cannot reach the script in the agent's state folder. "
+            "Ask an admin to move that folder to a place that users can pass through."
+        )
+    try:
+        os.execve(plan.command[0], plan.command, plan.environment)
+    except OSError as error:
+        raise LaunchError(
+            f"Cannot run the interpreter {plan.command[0]} from the script's #! line: "
+            f"{error.strerror}."
+        ) from error
+    except ValueError as error:
+        raise LaunchError(f"An argument or environment variable is not valid: {error}.") from error
+
+
+def _personal_folder(spec: Spec) -> Path | None:
+    if spec.rules.work_dir is None:
+        return None
+    user = spec.launch.user
+    if user in ("", ".", "..") or "/" in user:
+        raise LaunchError(
+            f"The user name {user!r} cannot name a folder. Ask an admin to change it."
+        )
+    return Path(spec.rules.work_dir, user)
+
+
+def _interpreter(script: str) -> list[str]:
+    """Read the #! line as Linux does. Leaving that to the kernel would fail on a noexec mount."""
+    first_line = script.partition("\n")[0]
+    words = first_line[2:].strip().split(None, 1)
+    if not first_line.startswith("#!") or not words:
+        raise LaunchError("The script's first line must name an interpreter, as in #!/bin/bash.")
+    return words
+
+
+def _node_file(slots: str) -> str:
+    lines, size_bytes = [], 0
+    for entry in slots.split(","):
+        match = _SLOTS.fullmatch(entry)
+        if match is None:
+            raise LaunchError(f"FAIRGATE_NODE_SLOTS must look like n1:4,n2:4, not {entry[:80]!r}.")
+        line, count = f"{match[1]}\n", int(match[2])
+        size_bytes += len(line) * count
+        if size_bytes > MAX_NODE_FILE_BYTES:
+            raise LaunchError("FAIRGATE_NODE_SLOTS asks for a node file of more than 16 MiB.")
+        lines.append(line * count)
+    return "".join(lines)
+
+
+def _write_for(owner: Owner, path: Path, text: str, mode: int) -> None:
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        file.write(text.encode(errors="replace"))
+        owner.give(file.fileno())

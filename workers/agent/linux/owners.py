@@ -1,0 +1,70 @@
+"""Which Unix user a job runs as."""
+
+import os
+import pwd
+from dataclasses import dataclass
+
+from app.protocol import Launch
+from workers.agent.linux.records import NodeRules
+
+_NOBODY_NAMES = ("nobody", "nfsnobody")
+_NOBODY_UIDS = (65534, 2**32 - 2)
+
+
+class LaunchError(Exception):
+    """The script cannot start. The message is for the job's owner."""
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    name: str
+    home: str
+    shell: str
+    ids: tuple[int, int] | None = None
+    """The uid and gid to change to. None: stay as the agent's user."""
+
+    def give(self, fd: int) -> None:
+        if self.ids is not None:
+            os.fchown(fd, *self.ids)
+
+    def become(self) -> None:
+        """Change user for good. Only for a child of the supervisor."""
+        if self.ids is not None:
+            uid, gid = self.ids
+            os.initgroups(self.name, gid)
+            os.setgid(gid)
+            os.setuid(uid)
+
+
+def find_owner(launch: Launch, rules: NodeRules) -> Owner:
+    if rules.as_self:
+        return _current_user()
+    name = launch.unix_name
+    if not name:
+        raise LaunchError(f"{launch.user} has no Unix name. Ask a Fairgate admin to set one.")
+    try:
+        entry = pwd.getpwnam(name)
+    except (KeyError, ValueError):
+        raise LaunchError(
+            f"There is no Unix user {name!r} on {launch.node}. "
+            f"Ask an admin to add it, or to correct the Unix name of {launch.user}."
+        ) from None
+    advice = f"Ask a Fairgate admin to give {launch.user} an ordinary Unix user."
+    if entry.pw_uid == 0 or entry.pw_uid in _NOBODY_UIDS or entry.pw_name in _NOBODY_NAMES:
+        raise LaunchError(f"Jobs never run as {name}. {advice}")
+    if entry.pw_uid < rules.min_uid:
+        raise LaunchError(
+            f"{name} has uid {entry.pw_uid}, and {launch.node} runs no job "
+            f"under uid {rules.min_uid}. {advice}"
+        )
+    ids = (entry.pw_uid, entry.pw_gid)
+    return Owner(entry.pw_name, entry.pw_dir, entry.pw_shell or "/bin/sh", ids)
+
+
+def _current_user() -> Owner:
+    try:
+        entry = pwd.getpwuid(os.geteuid())
+    except KeyError:
+        # Containers often run under a uid that has no entry.
+        return Owner(str(os.geteuid()), "/", "/bin/sh")
+    return Owner(entry.pw_name, entry.pw_dir, entry.pw_shell or "/bin/sh")

@@ -1,0 +1,132 @@
+"""The files through which an agent and an attempt's supervisor talk."""
+
+import contextlib
+import json
+import os
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from app.protocol import Launch, Message, Outcome, decode, encode
+
+SPEC = "spec"
+START = "start"
+RESULT = "result"
+OUTPUT = "output"
+SCRIPT = "script"
+NODE_FILE = "nodes"
+CRASH = "crash"
+BELL = "bell"
+"""A FIFO that the supervisor writes to when there is news. It reads as ended exactly when the
+supervisor is dead, so the agent never has to trust a process id that may have been reused."""
+CONTROL = "control"
+"""A FIFO that carries the agent's commands, one a line. It works on a full disk."""
+
+REQUEST = struct.Struct("!q")
+"""Asks the fork server to supervise the attempt with this id. Both FIFOs are sent with it."""
+
+STOP = "stop"
+SHUT_DOWN = "shut-down"
+LIMIT = "limit"
+
+TAG_VARIABLE = "FAIRGATE_ATTEMPT_TAG"
+_RESERVED_BYTES = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRules:
+    """What the node's admin decides, and the server cannot."""
+
+    as_self: bool
+    work_dir: str | None
+    min_uid: int
+    kill_grace_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Spec:
+    launch: Launch
+    time_limit_s: int | None
+    rules: NodeRules
+    boot_id: str
+    tag: str
+    """Set in the job's environment, to find its processes if its supervisor dies."""
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """The wall clock is only for use after a reboot, which resets the monotonic one."""
+
+    monotonic: float
+    wall: float
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """The file's modification time is `at.wall` plus how long the script is known to have run."""
+
+    at: Moment
+    pid: int
+    birth_ticks: int | None
+    supervisor_pid: int
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    at: Moment
+    outcome: Outcome
+    elapsed_s: float | None = None
+    exit_code: int | None = None
+    message: str | None = None
+    cpu_s: float = 0.0
+    largest_process_bytes: int = 0
+
+
+def open_private(path: str | Path, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def reserve(path: Path) -> None:
+    """Claim the space for a record now, so that it can be written when the disk is full."""
+    with os.fdopen(open_private(_draft(path), os.O_WRONLY), "wb") as file:
+        file.write(b" " * _RESERVED_BYTES)
+
+
+def write(path: Path, record: Any, *, durably: bool = False) -> None:
+    """Readers see all of the record or none of it."""
+    # Not truncated: that would give up the reserved space, and JSON ignores trailing blanks.
+    with os.fdopen(open_private(_draft(path), os.O_WRONLY), "wb") as file:
+        file.write(json.dumps(encode(record)).encode())
+        if durably:
+            file.flush()
+            os.fsync(file.fileno())
+    _draft(path).replace(path)
+    if durably:
+        sync_folder(path.parent)
+
+
+def read(kind: type[Message], path: Path) -> Message | None:
+    """None if the record was never written, or a power cut damaged it."""
+    try:
+        return decode(kind, json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError, AttributeError):
+        return None
+
+
+def prepare_decoder() -> None:
+    """Have `decode` study `Spec` now, which is slow, and not once in each forked supervisor."""
+    with contextlib.suppress(TypeError):
+        decode(Spec, {})
+
+
+def sync_folder(path: Path) -> None:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
+
+
+def _draft(path: Path) -> Path:
+    return path.with_suffix(".draft")

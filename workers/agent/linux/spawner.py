@@ -1,0 +1,56 @@
+"""The agent's end of the fork server."""
+
+import contextlib
+import os
+import resource
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from workers.agent.linux import records
+
+_MAX_OPEN_FILES = 65536
+_BOOTSTRAP = (
+    "import sys; sys.path.append(sys.argv.pop()); "
+    "from workers.agent.linux.forkserver import serve; serve()  # fairgate-supervisor"
+)
+
+
+class Spawner:
+    def __init__(self, attempts_dir: Path) -> None:
+        open_files, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # The agent holds a descriptor for each running attempt.
+        with contextlib.suppress(ValueError, OSError):
+            wanted = max(open_files, min(hard_limit, _MAX_OPEN_FILES))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard_limit))
+        import_root = Path(__file__).parents[3]
+        self._command = [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOTSTRAP]
+        self._command += [str(attempts_dir), str(open_files), str(import_root)]
+        self._process, self._socket = self._start()
+
+    def spawn(self, attempt_id: int, bell: int, control: int) -> None:
+        """The descriptors stay open in transit, so the bell never looks dead in between."""
+        try:
+            socket.send_fds(self._socket, [records.REQUEST.pack(attempt_id)], [bell, control])
+        except ConnectionError:
+            dead_process, dead_socket = self._process, self._socket
+            self._process, self._socket = self._start()
+            dead_socket.close()
+            dead_process.wait()
+            socket.send_fds(self._socket, [records.REQUEST.pack(attempt_id)], [bell, control])
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        ours, theirs = socket.socketpair()
+        # Some builds of Python cannot start without this variable. It goes no further.
+        environment = {name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}}
+        with theirs:
+            process = subprocess.Popen(
+                self._command,
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                env=environment,
+                start_new_session=True,
+            )
+        return process, ours
