@@ -26,8 +26,12 @@ class Warnings:
         self._kept: list[tuple[int, str]] = []
         self._left_out = 0
 
+    @property
+    def has_room(self) -> bool:
+        return len(self._kept) < MAX_WARNINGS
+
     def add(self, line: int | None, sentence: str) -> None:
-        if len(self._kept) >= MAX_WARNINGS:
+        if not self.has_room:
             self._left_out += 1
         elif line is None:
             self._kept.append((0, sentence))

@@ -1,0 +1,186 @@
+"""A job script: the text that will run, and what its directives ask for."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from app.formats import pbs, sbatch
+from app.formats.directives import find_directives
+from app.formats.errors import FormatError
+from app.formats.messages import Warnings, shown
+from app.formats.options import Options
+from app.formats.reading import Fields, Reading, Setting
+from app.formats.words import Word, split_words
+
+MAX_SCRIPT_BYTES = 1024**2
+MAX_ARGUMENTS = 100_000
+MAX_ARGUMENT_CHARS = 2 * 1024**2
+DEFAULT_SHELL = "/bin/bash"
+
+_RIVALS = (
+    frozenset({"memory_mb", "memory_per_cpu_mb", "memory_per_gpu_mb"}),
+    frozenset({"gpus", "gpus_per_job", "gpus_per_task"}),
+    frozenset({"nodes", "max_nodes"}),
+    frozenset({"cpus_per_task", "cpus_per_gpu"}),
+)
+
+_CRLF = re.compile(r"(?<!\r)\r++\n")
+_SHEBANG = re.compile(
+    r"""\s*+ (?: \#! (?![^\S\n]*+(?:SBATCH|PBS)\b)
+               | (?:\#\ !|!\#|\#|!) (?=(?:/usr(?:/local)?)?/bin/(?:env\ |\w*sh\b|python)) )
+        (?P<interpreter> .*+ )""",
+    re.VERBOSE,
+)
+_LATE_SHEBANG = re.compile(r"\n#!(/.*+)")
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    text: str  # what will run
+    options: Options
+    warnings: tuple[str, ...]
+    lines: dict[str, int]  # for each option, the line that set it, counted in the text as given
+
+
+def read_script(text: str, *, ignore_pbs: bool = False) -> Script:
+    text = _normalized(text)
+    warnings = Warnings()
+    shebang = _SHEBANG.match(text)
+    body = text[shebang.end() :] if shebang else text
+    # Blank lines stand in for the #! line and what came before it, to keep the numbering.
+    found = find_directives("\n" * shebang[0].count("\n") + body if shebang else text, warnings)
+
+    slurm = Reading(warnings)
+    sbatch.read_directives(_words(found.sbatch, warnings), slurm)
+    fields, sources = slurm.resolve()
+    if found.pbs and (ignore_pbs or "--ignore-pbs" in slurm.settings):
+        warnings.add(found.pbs[0][0], "The #PBS lines are ignored, as --ignore-pbs asks.")
+    elif found.pbs:
+        pbs_fields, pbs_sources = pbs.read_directives(
+            _words(found.pbs, warnings), Reading(warnings), beside_sbatch=bool(found.sbatch)
+        )
+        fields = _overridden_by_pbs(fields, sources, pbs_fields, pbs_sources, warnings)
+        sources |= pbs_sources
+
+    written = shebang["interpreter"] if shebang and shebang["interpreter"].strip() else None
+    shell = fields.pop("_shell", None)
+    if written and shell and _program(written) != _program(shell):
+        warnings.add(
+            sources["_shell"].line,
+            f"-S has no effect, because the #! line chooses {shown(written.strip())}.",
+        )
+    if not written:
+        _warn_about_late_shebang(text, shell or DEFAULT_SHELL, warnings)
+    first_line = f"#!{written or shell or DEFAULT_SHELL}"
+    return Script(
+        text=first_line + body if shebang else f"{first_line}\n{body}",
+        options=cast(Options, fields),
+        warnings=warnings.sentences(),
+        lines={key: line for key in fields if (line := sources[key].line)},
+    )
+
+
+def read_arguments(args: Sequence[str]) -> tuple[Options, tuple[str, ...], list[str]]:
+    """sbatch's flags: the options, the warnings, and the rest from the first non-option on.
+
+    Flags that steer the command and not the job (`--wrap`, `--parsable`, `--wait`, `--ignore-pbs`)
+    are the caller's to act on; all but the last are reported as having no effect.
+    """
+    if len(args) > MAX_ARGUMENTS or sum(map(len, args)) > MAX_ARGUMENT_CHARS:
+        raise FormatError(
+            f"There are over {MAX_ARGUMENTS:,} arguments or {MAX_ARGUMENT_CHARS:,} characters. "
+            "Put long input in a file."
+        )
+    words = deque(Word(arg, None) for arg in args)
+    reading = Reading(Warnings())
+    sbatch.read_flags(words, reading)
+    fields, _ = reading.resolve()
+    gres = reading.settings.get("--gres")
+    if gres and gres.text.lower() == "none":
+        fields.setdefault("gpus", 0)  # its purpose is to cancel what the script asks for
+    return cast(Options, fields), reading.warnings.sentences(), [word.text for word in words]
+
+
+def merge(base: Options, override: Options) -> Options:
+    """`override` on top of `base`. Another way of asking for the same thing gives way too."""
+    return cast(Options, _merged(dict(base), dict(override)))
+
+
+def _merged(base: Fields, override: Fields) -> Fields:
+    displaced = {key for keys in _RIVALS if not keys.isdisjoint(override) for key in keys}
+    return {key: value for key, value in base.items() if key not in displaced} | override
+
+
+def _overridden_by_pbs(
+    fields: Fields,
+    sources: dict[str, Setting],
+    pbs_fields: Fields,
+    pbs_sources: dict[str, Setting],
+    warnings: Warnings,
+) -> Fields:
+    """Slurm reads #PBS lines last, so they win wherever they stand."""
+    merged = _merged(fields, pbs_fields)
+    for key, value in fields.items():
+        if merged.get(key) != value:
+            rivals = next((keys for keys in _RIVALS if key in keys), {key})
+            winner = next(pbs_sources[rival] for rival in pbs_fields if rival in rivals)
+            warnings.add(
+                sources[key].line,
+                f"{sources[key].option} is overridden by #PBS {winner.place}. Keep only one.",
+            )
+    return merged
+
+
+def _normalized(text: str) -> str:
+    """The text without a byte order mark and with LF line ends, or a refusal."""
+    if len(text) > MAX_SCRIPT_BYTES or _size_bytes(text) > MAX_SCRIPT_BYTES:
+        raise FormatError(
+            f"The script is over {MAX_SCRIPT_BYTES // 1024**2} MiB. "
+            "Keep data in files and let the script read them."
+        )
+    text = text.lstrip("\ufeff")
+    if "\r" in text:
+        text = _CRLF.sub("\n", text)
+        # Where lines end in LF, a lone CR is data, such as a progress bar's.
+        if "\r" in text.partition("\n")[0]:
+            text = text.replace("\r", "\n")
+    if (nul := text.find("\0")) >= 0:
+        raise _not_text("a NUL character", text, nul)
+    if not text or text.isspace():
+        raise FormatError("The script is empty. Write the commands that the job should run.")
+    return text
+
+
+def _size_bytes(text: str) -> int:
+    try:
+        return len(text) if text.isascii() else len(text.encode())
+    except UnicodeEncodeError as error:
+        raise _not_text("a broken character", text, error.start) from None
+
+
+def _not_text(what: str, text: str, position: int) -> FormatError:
+    return FormatError(
+        f"The script holds {what}. Save it as plain UTF-8 text.",
+        line=text.count("\n", 0, position) + 1,
+    )
+
+
+def _words(directives: list[tuple[int, str]], warnings: Warnings) -> deque[Word]:
+    return deque(word for line, text in directives for word in split_words(text, line, warnings))
+
+
+def _program(interpreter: str) -> str:
+    """`bash`, from `/bin/bash -l` or `/usr/bin/env bash`."""
+    names = (word.rpartition("/")[2] for word in interpreter.split())
+    return next((name for name in names if name != "env"), "")
+
+
+def _warn_about_late_shebang(text: str, shell: str, warnings: Warnings) -> None:
+    late = _LATE_SHEBANG.search(text)
+    if late and _program(late[1]) != _program(shell):
+        warnings.add(
+            text.count("\n", 0, late.start(1)) + 1,
+            f"A #! line counts only at the top, so the script runs with {shown(shell)}.",
+        )
