@@ -38,19 +38,16 @@ def check_array(text: str) -> None:
 def _read_ranges(text: str) -> tuple[list[range], int | None]:
     if len(text) > MAX_ARRAY_CHARS or text.count(",") >= MAX_TASKS:
         raise _too_many(text)
-    listed, percent, limit = _unbracketed(text).partition("%")
-    ranges = [_read_range(part.strip(), text) for part in _unbracketed(listed).split(",")]
+    # Slurm overlooks brackets and spare commas, and finds the throttle after any range.
+    listed, _, rest = text.partition("%")
+    limit, _, more = rest.partition(",")
+    parts = [part for each in f"{listed},{more}".split(",") if (part := each.strip("[] \t\r\n"))]
+    ranges = [_read_range(part, text) for part in parts or [""]]
     if sum(map(len, ranges)) > MAX_TASKS:
         raise _too_many(text)
-    if not percent:
-        return ranges, None
-    throttle = parse_count(limit.strip(), "number of tasks to run at once", least=0, most=MAX_INDEX)
+    limit = limit.strip("] \t\r\n") or "0"
+    throttle = parse_count(limit, "number of tasks to run at once", least=0, most=MAX_INDEX)
     return ranges, throttle or None
-
-
-def _unbracketed(text: str) -> str:
-    text = text.strip()
-    return text[1:-1] if text.startswith("[") and text.endswith("]") else text
 
 
 def _read_range(part: str, text: str) -> range:

@@ -1,4 +1,4 @@
-"""Whole numbers. `int` alone would take signs, underscores, other scripts' digits, any length."""
+"""Whole numbers. `int` alone would take spaces, underscores, other scripts' digits, any length."""
 
 from app.formats.errors import FormatError
 from app.formats.messages import shown
@@ -12,7 +12,7 @@ def is_digits(text: str) -> bool:
 
 def parse_count(text: str, what: str, *, least: int, most: int) -> int:
     """Read a number within bounds; `what` names it in the error, as in "number of nodes"."""
-    digits = text.removeprefix("-") if least < 0 else text
+    digits = text[1:] if text.startswith(("+", "-")) else text
     if is_digits(digits) and len(digits) <= MAX_DIGITS and least <= int(text) <= most:
         return int(text)
     raise FormatError(

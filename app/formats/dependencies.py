@@ -43,13 +43,8 @@ class Dependency:
 def parse_dependency(text: str) -> Dependency:
     if len(text) > MAX_DEPENDENCY_CHARS or sum(map(text.count, ":,?")) > 2 * MAX_CONDITIONS:
         raise _too_many(text)
-    any_of = "?" in text
-    if any_of and "," in text:
-        raise FormatError(
-            f'The dependency {shown(text)} mixes "," (all of these) and "?" (any of these). '
-            "Use one of the two."
-        )
-    terms = text.split("?" if any_of else ",")
+    any_of = "?" in text  # as in Slurm, a single "?" turns every "," into one
+    terms = text.replace("?", ",").split(",")
     conditions = dict.fromkeys(each for term in terms for each in _read_term(term.strip()))
     if len(conditions) > MAX_CONDITIONS:
         raise _too_many(text)

@@ -67,6 +67,8 @@ def _read_items(text: str) -> list[_Item]:
 
 
 def _read_item(item: str) -> _Item:
+    if item.count("[") > MAX_NAME_CHARS:
+        raise _too_long(item)
     pieces = _BRACKET.split(item)
     texts = pieces[::2]
     fixed = "".join(texts)
@@ -79,10 +81,14 @@ def _read_item(item: str) -> _Item:
         max(max(span.width, len(str(span.numbers[-1]))) for span in spans) for spans in brackets
     )
     if len(fixed) + digits > MAX_NAME_CHARS:
-        raise FormatError(
-            f"The host name {shown(item)} is longer than {MAX_NAME_CHARS} characters. Shorten it."
-        )
+        raise _too_long(item)
     return _Item(texts, brackets)
+
+
+def _too_long(item: str) -> FormatError:
+    return FormatError(
+        f"The host name {shown(item)} is longer than {MAX_NAME_CHARS} characters. Shorten it."
+    )
 
 
 def _read_span(part: str, item: str) -> _Span:

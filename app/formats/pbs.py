@@ -184,7 +184,7 @@ def _read_rerun(text: str, warn: Warn) -> Fields:
 
 
 def _read_priority(text: str, warn: Warn) -> Fields:
-    priority = parse_count(hyphenated(text).removeprefix("+"), "priority", least=-1024, most=1023)
+    priority = parse_count(hyphenated(text), "priority", least=-1024, most=1023)
     if priority > 0:
         warn(f"-p {priority} has no effect here; a job can only lower its own priority.")
         return {}

@@ -20,11 +20,14 @@ def read_flags(words: deque[Word], reading: Reading) -> None:
     while words and len(words[0].text) > 1 and words[0].text.startswith(ANY_DASH):
         word = _mended(words.popleft())
         if word.text == "--":
-            return
+            break
         if word.text.startswith("--"):
             _read_long(word, words, reading)
         else:
             _read_letters(word, words, reading)
+    # Slurm applies --gres after --gpus-per-node, whichever was written first.
+    if "--gres" in reading.settings:
+        reading.settings["--gres"] = reading.settings.pop("--gres")
 
 
 def _mended(word: Word) -> Word:
@@ -152,8 +155,8 @@ def _about_stray(word: Word, reading: Reading) -> str:
         return f"{problem} Did you mean {shown('--' + word.text)}?"
     if word.text.startswith(ANY_DASH):
         return f"{problem} Remove the hyphens that stand alone."
-    last = next(reversed(reading.settings.values()), None)
-    if last is None or last.line != word.line:
+    last = next((s for s in reversed(reading.settings.values()) if s.line == word.line), None)
+    if last is None:
         return f"{problem} Write #SBATCH --option=value, or start a comment with ##."
     if not last.text:
         return f"{problem} Remove it, or attach it with =, as in {last.option}=VALUE."

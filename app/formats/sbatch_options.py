@@ -69,7 +69,7 @@ _READERS: dict[Takes, dict[str, Reader]] = {
         "ntasks-per-node": values.count("tasks_per_node", "number of tasks", values.MAX_CPUS),
         "open-mode": slurm.read_open_mode,
         "os": lambda text, warn: {"os": values.bounded(text).lower()},
-        "partition": values.identifier("partition"),
+        "partition": slurm.read_partitions,
         "qos": values.identifier("qos"),
         "reservation": values.identifier("reservation"),
         "signal": slurm.read_signal,

@@ -21,7 +21,7 @@ MAIL_TYPES = (
 )
 
 _MINUTES_AND_SECONDS = re.compile(r"[0-9]+:[0-9]+")
-_CPUS = re.compile(r"[0-9]{1,9}(?:\.[0-9]{1,3})?|\.[0-9]{1,3}")
+_CPUS = re.compile(r"\+?[0-9]{1,9}(?:\.[0-9]{1,3})?|\.[0-9]{1,3}")
 _GRES_NAME = re.compile(r"(?:gres[:/])?([a-z0-9_.-]+)(?::(.*))?")
 _SIGNAL = re.compile(
     r"(?:[BR]{1,2}:)?"
@@ -61,11 +61,16 @@ def read_nodes(text: str, warn: Warn) -> Fields:
     low, dash, high = hyphenated(text).partition("-")
     if not low or (dash and not high):
         raise FormatError(f"{shown(text)} is not a number of nodes. Write 2, or a range as in 2-4.")
-    fewest = parse_count(low, "number of nodes", least=1, most=MAX_NODES)
-    most = parse_count(high, "number of nodes", least=1, most=MAX_NODES) if dash else fewest
+    fewest, most = _node_count(low), _node_count(high or low)
     if most < fewest:
         raise FormatError(f"The range {shown(text)} runs backwards. Write {most}-{fewest}.")
     return {"nodes": fewest} if most == fewest else {"nodes": fewest, "max_nodes": most}
+
+
+def _node_count(text: str) -> int:
+    scale = 1024 if text.endswith(("k", "K")) else 1
+    digits = text if scale == 1 else text[:-1]
+    return scale * parse_count(digits, "number of nodes", least=1, most=MAX_NODES // scale)
 
 
 def read_cpus(text: str, warn: Warn) -> Fields:
@@ -119,15 +124,32 @@ def _read_resources(items: list[str], key: str, warn: Warn) -> Fields:
             )
         if match[1] != "gpu":
             warn(f"The resource {shown(item)} has no effect here; only GPUs are scheduled.")
-        elif fields:
-            raise FormatError(f"{shown(item)} asks for GPUs a second time. Ask for one type, once.")
-        else:
-            fields = _read_gpus("1" if match[2] is None else match[2], key)
+            continue
+        earlier, fields = fields, _read_gpus("1" if match[2] is None else match[2], key)
+        if earlier and earlier.get("gpu_type") != fields.get("gpu_type"):
+            raise FormatError(f"{shown(item)} asks for a second kind of GPU. Ask for one type.")
+        if earlier:
+            warn(f"{shown(item)} replaces the GPUs before it in the list. Keep only one.")
     return fields
 
 
 def read_dependency(text: str, warn: Warn) -> Fields:
-    return {"dependency": str(parse_dependency(text))}
+    if text == "0":
+        return {}
+    dependency = parse_dependency(text)
+    if "?" in text and "," in text:
+        warn(
+            f'{shown(text)} mixes "," (all of these) and "?" (any of these), '
+            "so any one condition is enough. Use one of the two."
+        )
+    return {"dependency": str(dependency)}
+
+
+def read_partitions(text: str, warn: Warn) -> Fields:
+    names = [name for name in map(str.strip, bounded(hyphenated(text)).split(",")) if name]
+    if not names:
+        raise FormatError(f"{shown(text)} names no partition. Write one, or several with commas.")
+    return {"partition": ",".join(names)}
 
 
 def read_exclusive(text: str, warn: Warn) -> Fields:
@@ -150,7 +172,7 @@ def read_requeue(text: str, warn: Warn) -> Fields:
 
 
 def read_nice(text: str, warn: Warn) -> Fields:
-    number = hyphenated(text).removeprefix("+") if text else str(DEFAULT_NICE)
+    number = hyphenated(text) if text else str(DEFAULT_NICE)
     return {"nice": parse_count(number, "nice value", least=-MAX_NICE, most=MAX_NICE)}
 
 

@@ -13,9 +13,9 @@ MAX_DURATION_S = MAX_DURATION_YEARS * 365 * 86_400
 MAX_MEMORY_MB = 1024**3
 
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
-_CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})")
+_CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2}|(?<=-))")
 _TERM = re.compile(_NUMBER + r" *([a-z]+) *")
-_SIZE = re.compile(_NUMBER + r" *(?:([kmgtp])(?:i?b|i)?)?")
+_SIZE = re.compile(r"\+?" + _NUMBER + r" *(?:([kmgtp])(?:i?b|i)?)?")
 
 _UNIT_SECONDS = {
     word: seconds
@@ -56,7 +56,7 @@ def parse_duration(text: str) -> int:
 def _clock_seconds(days: str | None, clock: str) -> int:
     fields = clock.split(":")
     scales = (60, 1) if days is None and len(fields) < 3 else (3_600, 60, 1)
-    seconds = sum(int(field) * scale for field, scale in zip(fields, scales, strict=False))
+    seconds = sum(int(field or 0) * scale for field, scale in zip(fields, scales, strict=False))
     return int(days or 0) * 86_400 + seconds
 
 

@@ -64,7 +64,8 @@ def split_words(text: str, line: int, warnings: Warnings) -> list[Word]:
                 line=line,
             )
         else:
-            words[-1].append(_ESCAPED.sub(r"\1", piece[kind]))
+            inside = piece[kind]
+            words[-1].append(_ESCAPED.sub(r"\1", inside) if "\\" in inside else inside)
     joined = [Word("".join(pieces), line) for pieces in words if pieces]
     if not all(word.text for word in joined):
         raise FormatError(
