@@ -1,0 +1,1 @@
+"""The scheduling engine. It does no I/O and reads no clock."""

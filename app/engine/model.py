@@ -1,0 +1,135 @@
+"""The values that the engine works with. CPUs are in thousandths, times in seconds."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    millicpus: int
+    memory_mb: int
+    gpus: int = 0
+    gpu_type: str | None = None
+    os: str = "linux"
+    bootable: tuple[str, ...] = ("linux",)
+    image: str | None = None
+    features: frozenset[str] = frozenset()
+    partitions: frozenset[str] = frozenset()
+    mock: bool = False
+    local: bool = False
+    rank: str = ""
+    """Nodes are filled in this order."""
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    name: str
+    max_time_s: int | None = None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that decides where a job fits. Jobs of one shape are placed, or skipped, together."""
+
+    partitions: tuple[str, ...]
+    os: str = "linux"
+    image: str | None = None
+    features: tuple[tuple[str, ...], ...] = ()
+    """Alternatives: a node needs all the features of any one."""
+    node_list: tuple[str, ...] = ()
+    exclude_nodes: tuple[str, ...] = ()
+    may_use_local: bool = True
+
+    min_nodes: int = 1
+    max_nodes: int = 1
+    tasks: int | None = 1
+    """None: `tasks_per_node`, or one, on each node that the job gets."""
+    tasks_per_node: int | None = None
+    millicpus_per_task: int = 1000
+    millicpus_per_gpu: int = 0
+    exclusive: bool = False
+
+    memory_mb: int | None = None
+    """On each node; 0 is all of it. With none of the three, memory is in proportion to CPUs."""
+    memory_per_cpu_mb: int | None = None
+    memory_per_gpu_mb: int | None = None
+
+    gpu_type: str | None = None
+    gpus_per_node: int = 0
+    gpus_per_task: int = 0
+    gpus_per_job: int = 0
+
+    time_limit_s: int | None = None
+
+    @property
+    def wants_gpus(self) -> bool:
+        return bool(self.gpus_per_node or self.gpus_per_task or self.gpus_per_job)
+
+    @cached_property
+    def key(self) -> str:
+        text = json.dumps(asdict(self), sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+    @classmethod
+    def from_json(cls, plain: dict[str, Any], key: str) -> Self:
+        """A stored shape keeps its key, though a later release's fields would give another."""
+        shape = cls(**{name: _tupled(value) for name, value in plain.items()})
+        vars(shape)["key"] = key
+        return shape
+
+
+def _tupled(value: Any) -> Any:
+    return tuple(map(_tupled, value)) if isinstance(value, list) else value
+
+
+class Free(NamedTuple):
+    """What is left on one node."""
+
+    millicpus: int
+    memory_mb: int
+    gpu_indexes: tuple[int, ...]
+
+    @classmethod
+    def all_of(cls, node: Node) -> "Free":
+        return cls(node.millicpus, node.memory_mb, tuple(range(node.gpus)))
+
+    def holds(self, allocation: "Allocation") -> bool:
+        return (
+            allocation.millicpus <= self.millicpus
+            and allocation.memory_mb <= self.memory_mb
+            and all(index in self.gpu_indexes for index in allocation.gpu_indexes)
+        )
+
+    def less(self, allocation: "Allocation") -> "Free":
+        gpus = self.gpu_indexes
+        if allocation.gpu_indexes:
+            gpus = tuple(index for index in gpus if index not in allocation.gpu_indexes)
+        return Free(
+            self.millicpus - allocation.millicpus, self.memory_mb - allocation.memory_mb, gpus
+        )
+
+
+class Allocation(NamedTuple):
+    """What an attempt holds on one node."""
+
+    node: str
+    tasks: int
+    millicpus: int
+    memory_mb: int
+    gpu_indexes: tuple[int, ...] = ()
+
+
+class Throttle(NamedTuple):
+    """At most `limit` tasks of one array run at once."""
+
+    array_id: int
+    limit: int
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    honours_nice: bool = True

@@ -1,0 +1,1 @@
+"""What every feature stands on: settings, the database, wake-ups, the outbox, blobs and errors."""

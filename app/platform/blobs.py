@@ -1,0 +1,47 @@
+"""Bytes that live outside the database, in a folder that every server process shares."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+_READ_BYTES = 256 << 10
+
+
+class Blobs:
+    """Keys are relative paths that the server makes up; users' text never goes into one."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def append(self, key: str, offset: int, data: bytes) -> int:
+        """Stores what is new of `data`, which starts at `offset`, and returns the blob's size.
+
+        A repeat stores nothing, and neither does a write that would leave a gap.
+        """
+        path = self.root / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            size = file.seek(0, os.SEEK_END)
+            if offset <= size < offset + len(data):
+                file.write(data[size - offset :])
+                file.flush()
+                # The sender deletes its copy on the strength of this answer.
+                os.fsync(file.fileno())
+            return file.tell()
+
+    def size(self, key: str) -> int:
+        try:
+            return (self.root / key).stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def read(self, key: str, start: int, end: int) -> Iterator[bytes]:
+        if start >= end:
+            return
+        with (self.root / key).open("rb") as file:
+            file.seek(start)
+            while start < end and (piece := file.read(min(_READ_BYTES, end - start))):
+                start += len(piece)
+                yield piece

@@ -1,0 +1,177 @@
+"""Transactions, alike on SQLite and PostgreSQL.
+
+A service takes a `Tx` and never commits. Whoever opened the transaction commits it by leaving the
+`with` block, and only then do its wake-ups go out.
+"""
+
+import fcntl
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Row,
+    Table,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+    update,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import Session
+
+from app.platform.errors import StartupError
+from app.platform.wakeups import Waker
+
+Clock = Callable[[], datetime]
+Record = Row[*tuple[Any, ...]]
+Item = TypeVar("Item")
+
+_CHUNK = 5000  # well under either database's limit on parameters
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def chunks(items: Iterable[Item], size: int = _CHUNK) -> Iterator[list[Item]]:
+    listed = list(items)
+    for start in range(0, len(listed), size):
+        yield listed[start : start + size]
+
+
+class Tx(Session):
+    """One transaction, with the time at which it acts."""
+
+    def __init__(self, connection: Connection, clock: Clock, memo: dict[str, Any]) -> None:
+        super().__init__(bind=connection, expire_on_commit=False)
+        self._core = connection
+        self._clock = clock
+        self.now = clock()
+        self.topics: set[str] = set()
+        self.memo = memo
+        """Outlives the transaction: for caches that check themselves against the database."""
+
+    @property
+    def on_sqlite(self) -> bool:
+        return self._core.dialect.name == "sqlite"
+
+    def run(self, statement: Executable, values: Any = None) -> CursorResult[*tuple[Any, ...]]:
+        """Runs a Core statement."""
+        self.flush()
+        return self._core.execute(statement, values)
+
+    def insert_all(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self.run(table.insert(), rows)
+
+    def update_all(self, table: Table, rows: Mapping[int, Mapping[str, Any]]) -> None:
+        """Sets each row's own values, by id."""
+        alike: dict[tuple[str, ...], list[dict[str, Any]]] = {}
+        for row_id, values in rows.items():
+            if values:
+                alike.setdefault(tuple(values), []).append({**values, "row_id": row_id})
+        for batch in alike.values():
+            self.run(update(table).where(table.c.id == bindparam("row_id")), batch)
+
+    def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that takes an ON CONFLICT clause."""
+        return sqlite.insert(table) if self.on_sqlite else postgresql.insert(table)
+
+    def put(self, table: Table, key: str, row: Mapping[str, Any]) -> None:
+        """Updates the row with this key, or inserts it. The caller holds a lock that covers it."""
+        values = {name: value for name, value in row.items() if name != key}
+        if not self.run(update(table).where(table.c[key] == row[key]), values).rowcount:
+            self.insert_all(table, [row])
+
+    def lock(self, name: str) -> None:
+        """Excludes other holders of `name` until the commit. SQLite has only one writer anyway."""
+        if not self.on_sqlite:
+            self.run(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+            self.now = self._clock()
+
+    def wake(self, *topics: str) -> None:
+        self.topics.update(topics)
+
+
+class Database:
+    def __init__(self, url: str, waker: Waker, clock: Clock = system_clock) -> None:
+        self.waker = waker
+        self.clock = clock
+        self.engine = _engine(url)
+        self._memo: dict[str, Any] = {}
+        self._file = self.engine.url.database if self.engine.name == "sqlite" else None
+        self._writer = threading.Lock()
+
+    @contextmanager
+    def read(self) -> Iterator[Tx]:
+        """One consistent snapshot."""
+        with self.engine.connect() as connection:
+            if self._file:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ").begin()
+            with Tx(connection, self.clock, self._memo) as tx:
+                yield tx
+
+    @contextmanager
+    def write(self, *, rehearsal: bool = False) -> Iterator[Tx]:
+        """Commits durably on leaving the block, or changes nothing. A rehearsal never commits."""
+        with self._turn(), self.engine.connect() as connection:
+            if self._file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.begin()
+            with Tx(connection, self.clock, self._memo) as tx:
+                yield tx
+                tx.flush()
+                if rehearsal:
+                    return
+                connection.commit()
+        if tx.topics:
+            self.waker.send(tx.topics)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _turn(self) -> AbstractContextManager[None]:
+        return self._sqlite_turn(Path(f"{self._file}-lock")) if self._file else nullcontext()
+
+    @contextmanager
+    def _sqlite_turn(self, path: Path) -> Iterator[None]:
+        # SQLite's own busy handler sleeps and retries, which adds tens of milliseconds and lets
+        # one writer starve. A lock hands over at once, and dies with its holder.
+        with self._writer, path.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+
+def _engine(text: str) -> Engine:
+    url = make_url(text)
+    if url.get_backend_name() != "sqlite":
+        return create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+    if sqlite3.sqlite_version_info < (3, 35):
+        raise StartupError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and Fairgate needs 3.35 or later."
+        )
+    engine = create_engine(url, connect_args={"timeout": 30}, max_overflow=-1)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.isolation_level = None  # `Database` says when a transaction begins
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine

@@ -1,0 +1,55 @@
+"""The change rows that feed the scheduler, written in the transaction that caused them.
+
+A row names what changed and not how. The scheduler reads that thing afresh, so rows can arrive
+twice or out of order. It consumes them by deleting: a cursor over ids would miss a row whose
+transaction commits late.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import delete, select
+from sqlmodel import SQLModel
+
+from app.platform.database import Tx, chunks
+from app.platform.tables import big, serial, table_of
+from app.platform.wakeups import SCHEDULE
+
+Kind = Literal["job", "node", "site"]
+
+
+class ChangeRow(SQLModel, table=True):
+    __tablename__ = "changes"
+
+    id: int = serial()
+    kind: str
+    subject_id: int = big()
+
+
+changes = table_of(ChangeRow)
+
+
+@dataclass(frozen=True)
+class Changed:
+    row_ids: list[int]
+    subjects: dict[str, set[int]]
+
+
+def post(tx: Tx, kind: Kind, subject_ids: Iterable[int] = (0,)) -> None:
+    if rows := [{"kind": kind, "subject_id": subject_id} for subject_id in subject_ids]:
+        tx.insert_all(changes, rows)
+        tx.wake(SCHEDULE)
+
+
+def peek(tx: Tx) -> Changed:
+    changed = Changed([], {"job": set(), "node": set(), "site": set()})
+    for row_id, kind, subject_id in tx.run(select(changes)):
+        changed.row_ids.append(row_id)
+        changed.subjects.setdefault(kind, set()).add(subject_id)
+    return changed
+
+
+def consume(tx: Tx, row_ids: Iterable[int]) -> None:
+    for some in chunks(row_ids):
+        tx.run(delete(changes).where(changes.c.id.in_(some)))

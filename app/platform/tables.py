@@ -1,0 +1,38 @@
+"""The base of every table. SQLModel declares the schema; hot paths query it through Core."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Integer, Table
+from sqlmodel import Field, SQLModel
+
+SQLModel.metadata.naming_convention = {
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "pk": "pk_%(table_name)s",
+}
+
+# SQLite's integers are 64-bit already, and only a plain INTEGER key numbers its rows.
+BIG: Any = BigInteger().with_variant(Integer(), "sqlite")
+MAX_ID = 2**63 - 1
+
+
+def serial() -> Any:
+    """A key that the database numbers."""
+    return Field(default=None, primary_key=True, sa_type=BIG)
+
+
+def reference(target: str, **options: Any) -> Any:
+    return Field(foreign_key=target, sa_type=BIG, **options)
+
+
+def big(**options: Any) -> Any:
+    return Field(sa_type=BIG, **options)
+
+
+def document() -> Any:
+    return Field(sa_type=JSON)
+
+
+def table_of(model: type[SQLModel]) -> Table:
+    return SQLModel.metadata.tables[str(model.__tablename__)]
