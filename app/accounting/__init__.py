@@ -1,0 +1,1 @@
+"""The ledger, and the usage that is read from it."""

@@ -1,0 +1,99 @@
+"""Writes attempts' time into the ledger, exactly once.
+
+Each attempt has a watermark, which moves in the transaction that writes the entries behind it.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import func, or_, select
+
+from app.accounting.models import ledger
+from app.inventory import catalog
+from app.inventory.nodes import QUEUE_LOCK
+from app.jobs.models import attempts, jobs
+from app.platform.database import Record, Tx
+from app.policy import versions
+from app.policy.schemas import PolicyView
+
+BATCH = 1000
+
+UNSETTLED = (
+    select(attempts, jobs.c.account_id, jobs.c.user_id, jobs.c.source)
+    .join(jobs, jobs.c.id == attempts.c.job_id)
+    .where(attempts.c.unsettled)
+)
+
+
+def charge_batch(tx: Tx) -> int:
+    """Charges ended attempts to their end, and running ones to the last day's end or change of
+    policy. Returns how many it charged."""
+    tx.lock(QUEUE_LOCK)  # a report may otherwise move an attempt's start or end under it
+    tx.lock(versions.LEDGER_LOCK)
+    boundary = _last_boundary(tx)
+    mark = func.coalesce(attempts.c.charged_until, attempts.c.started_at)
+    due = tx.run(UNSETTLED.where(or_(~attempts.c.live, mark < boundary)).limit(BATCH)).all()
+    until = {row.id: boundary if row.live else row.ended_at for row in due}
+    tx.insert_all(ledger, entries_for(tx, [(row, until[row.id]) for row in due]))
+    tx.update_all(
+        attempts, {row.id: {"charged_until": until[row.id], "unsettled": row.live} for row in due}
+    )
+    return len(due)
+
+
+def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[str, Any]]:
+    """The entries that would move each attempt's watermark to the given time."""
+    site = catalog.load(tx)
+    policies = versions.history(tx)
+    entries = []
+    for attempt, until in reach:
+        mark = attempt.charged_until or attempt.started_at
+        if mark is None:
+            continue
+        sign = 1 if until >= mark else -1
+        counts = sign < 0 or attempt.outcome != "lost"
+        for start, end, policy in _pieces(min(mark, until), max(mark, until), site.zone, policies):
+            held = (attempt.millicpus, attempt.memory_mb, attempt.gpus, attempt.gpu_type)
+            entries.append(
+                dict(zip(("millicpus", "memory_mb", "gpus", "gpu_type"), held, strict=True))
+                | {
+                    "attempt_id": attempt.id,
+                    "account_id": attempt.account_id,
+                    "user_id": attempt.user_id,
+                    "partition": attempt.partition,
+                    "started_at": start,
+                    "ended_at": end,
+                    "seconds": (end - start).total_seconds(),
+                    "sign": sign,
+                    "policy_version": policy.version,
+                    "units_per_s": policy.policy.weights.units_per_s(*held),
+                    "origin": attempt.source,
+                    "counts_for_fairshare": counts,
+                    "counts_for_billing": counts and (site.demo or not attempt.mock),
+                    "recorded_at": tx.now,
+                }
+            )
+    return entries
+
+
+def _last_boundary(tx: Tx) -> datetime:
+    midnight = _midnight(tx.now, catalog.load(tx).zone, days=0)
+    return max(midnight, min(versions.in_force(tx).since, tx.now))
+
+
+def _midnight(moment: datetime, zone: ZoneInfo, *, days: int) -> datetime:
+    day = moment.astimezone(zone).date() + timedelta(days=days)
+    return datetime.combine(day, time(), zone).astimezone(UTC)
+
+
+def _pieces(
+    start: datetime, end: datetime, zone: ZoneInfo, policies: Sequence[PolicyView]
+) -> Iterator[tuple[datetime, datetime, PolicyView]]:
+    while start < end:
+        policy = next((each for each in reversed(policies) if each.since <= start), policies[0])
+        cuts = [_midnight(start, zone, days=1), *(each.since for each in policies)]
+        cut = min(moment for moment in (end, *cuts) if moment > start)
+        yield start, cut, policy
+        start = cut

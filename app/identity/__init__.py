@@ -1,0 +1,1 @@
+"""Users, the account tree, credentials and the audit log."""

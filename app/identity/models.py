@@ -1,0 +1,95 @@
+from datetime import datetime
+from typing import Any
+
+from sqlmodel import Field, SQLModel
+
+from app.platform.tables import big, document, reference, serial, table_of
+
+
+class Account(SQLModel, table=True):
+    __tablename__ = "accounts"
+
+    id: int = serial()
+    name: str = Field(unique=True)
+    description: str = ""
+    parent_id: int | None = reference("accounts.id", default=None)
+    shares: int = big()
+    created_at: datetime
+
+
+class Parentage(SQLModel, table=True):
+    """Where an account stood in the tree, from `since` until its next row."""
+
+    __tablename__ = "account_parentage"
+
+    id: int = serial()
+    account_id: int = reference("accounts.id", index=True)
+    parent_id: int | None = reference("accounts.id")
+    since: datetime
+
+
+class User(SQLModel, table=True):
+    __tablename__ = "users"
+
+    id: int = serial()
+    name: str = Field(unique=True)
+    full_name: str = ""
+    email: str | None = None
+    role: str = "researcher"
+    unix_name: str | None = None
+    default_account_id: int | None = reference("accounts.id", default=None)
+    password_hash: str | None = None
+    disabled: bool = False
+    created_at: datetime
+
+
+class Membership(SQLModel, table=True):
+    __tablename__ = "memberships"
+
+    account_id: int = reference("accounts.id", primary_key=True)
+    user_id: int = reference("users.id", primary_key=True, index=True)
+    is_pi: bool = False
+
+
+class Token(SQLModel, table=True):
+    """An API token, a browser session or a sign-in link. Only the secret's digest is kept."""
+
+    __tablename__ = "tokens"
+
+    id: int = serial()
+    user_id: int = reference("users.id", index=True)
+    kind: str
+    name: str
+    digest: str = Field(unique=True)
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class SignInTry(SQLModel, table=True):
+    """A password that was wrong, or is still being checked."""
+
+    __tablename__ = "sign_in_tries"
+
+    id: int = serial()
+    user_name: str = Field(index=True)
+    address: str = Field(index=True)
+    at: datetime
+
+
+class AuditEntry(SQLModel, table=True):
+    __tablename__ = "audit_entries"
+
+    id: int = serial()
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    detail: dict[str, Any] = document()
+
+
+accounts = table_of(Account)
+users = table_of(User)
+memberships = table_of(Membership)
+tokens = table_of(Token)
+sign_in_tries = table_of(SignInTry)
+audit_entries = table_of(AuditEntry)

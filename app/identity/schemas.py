@@ -1,0 +1,123 @@
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from app.identity.caller import Role
+from app.platform.schemas import Input, Line, Name, matching
+
+AccountName = Annotated[
+    str,
+    matching(
+        r"(?!\.+$)[^\s/,]([^/,]{0,62}[^\s/,])?",
+        "use up to 64 characters, with no slash, no comma and no space at either end",
+    ),
+]
+UnixName = Annotated[str, matching(r"[A-Za-z0-9_][A-Za-z0-9_.@\\$-]{0,63}", "give a login name")]
+Email = Annotated[str, matching(r"[^\s@]{1,64}@[^\s@]{1,190}", "give an address with one @")]
+Password = Annotated[str, Field(max_length=1024)]
+Shares = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Members = Annotated[list[Name], Field(max_length=10_000)]
+
+
+class UserChange(Input):
+    """Fields that are left out stay as they are."""
+
+    full_name: Line = ""
+    email: Email | None = None
+    role: Role = "researcher"
+    unix_name: UnixName | None = None
+    """The Unix account that runs this user's jobs on enrolled nodes."""
+    default_account: AccountName | None = None
+    """Charged when a job names none. Absent: the first by name of the user's accounts."""
+    disabled: bool = False
+
+
+class UserSpec(UserChange):
+    name: Name
+
+
+class NewUser(UserSpec):
+    accounts: Annotated[list[AccountName], Field(max_length=1000)] = []
+    """Accounts to join, besides the default one."""
+    password: Password | None = None
+
+
+class UserView(BaseModel):
+    name: str
+    full_name: str
+    email: str | None
+    role: str
+    unix_name: str | None
+    default_account: str | None
+    accounts: list[str]
+    pi_of: list[str]
+    disabled: bool
+    has_password: bool
+
+
+class AccountChange(Input):
+    """Fields that are left out stay as they are."""
+
+    description: Line = ""
+    parent: AccountName | None = None
+    shares: Shares = 1
+    members: Members = []
+    pis: Members = []
+    """A PI is a member too."""
+
+
+class AccountSpec(AccountChange):
+    name: AccountName
+
+
+class AccountView(BaseModel):
+    name: str
+    description: str
+    parent: str | None
+    shares: int
+    members: list[str]
+    pis: list[str]
+
+
+class PasswordChange(Input):
+    password: Password
+    current_password: Password | None = None
+    """Needed to change your own, if you have one."""
+
+
+class NewToken(Input):
+    name: Annotated[Line, Field(min_length=1)] = "API token"
+    expires_in_s: Annotated[int, Field(ge=1, le=10 * 366 * 86400)] | None = None
+
+
+class PasswordSignIn(Input):
+    name: Line
+    password: Password
+    token_name: Line = "fairgate login"
+
+
+class TokenView(BaseModel):
+    id: int
+    name: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+class IssuedToken(TokenView):
+    token: str
+    """Shown this once."""
+
+
+class SignInLink(BaseModel):
+    url: str
+    expires_at: datetime | None
+
+
+class AuditView(BaseModel):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    detail: dict[str, Any]

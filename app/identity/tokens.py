@@ -1,0 +1,122 @@
+"""API tokens, browser sessions and one-time sign-in links."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+from typing import Literal
+
+from sqlalchemy import bindparam, delete, func, or_, select
+
+from app.identity import audit
+from app.identity import users as user_service
+from app.identity.caller import Caller
+from app.identity.models import Token, tokens, users
+from app.identity.schemas import IssuedToken, NewToken, SignInLink, TokenView
+from app.platform.database import Tx
+from app.platform.errors import Conflict, NotFound, Unauthenticated
+
+Kind = Literal["api", "session", "link"]
+
+SESSION_LIFE = timedelta(days=14)
+LINK_LIFE = timedelta(days=1)
+MAX_API_TOKENS = 100
+
+_HOLDER = (
+    select(users.c.id, users.c.name, users.c.role)
+    .join(tokens)
+    .where(
+        tokens.c.digest == bindparam("digest"),
+        tokens.c.kind == bindparam("kind"),
+        or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now")),
+        ~users.c.disabled,
+    )
+)
+
+
+def new_secret() -> str:
+    return "fg_" + secrets.token_urlsafe(32)
+
+
+def digest_of(secret: str) -> str:
+    # A secret has 256 random bits, so a fast hash is enough.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def holder(tx: Tx, secret: str, kind: Kind) -> Caller | None:
+    """Whose secret this is, while it is good."""
+    row = tx.run(_HOLDER, {"digest": digest_of(secret), "kind": kind, "now": tx.now}).first()
+    return Caller(*row) if row else None
+
+
+def create_api_token(tx: Tx, caller: Caller, request: NewToken) -> IssuedToken:
+    held = select(func.count()).where(tokens.c.user_id == caller.id, tokens.c.kind == "api")
+    if tx.run(held).scalar_one() >= MAX_API_TOKENS:
+        raise Conflict(f"You have {MAX_API_TOKENS} tokens, the most allowed. Revoke one first.")
+    life = timedelta(seconds=request.expires_in_s) if request.expires_in_s else None
+    audit.record(tx, caller, "token.create", caller.name, name=request.name)
+    return _issue(tx, caller.id, "api", request.name, life)
+
+
+def list_api_tokens(tx: Tx, caller: Caller) -> list[TokenView]:
+    query = select(tokens).where(tokens.c.user_id == caller.id, tokens.c.kind == "api")
+    return [TokenView(**row._mapping) for row in tx.run(query.order_by(tokens.c.id))]
+
+
+def revoke_api_token(tx: Tx, caller: Caller, token_id: int) -> None:
+    own = (tokens.c.id == token_id, tokens.c.user_id == caller.id, tokens.c.kind == "api")
+    name = tx.run(delete(tokens).where(*own).returning(tokens.c.name)).scalar()
+    if name is None:
+        raise NotFound(f"You have no token {token_id}.")
+    audit.record(tx, caller, "token.revoke", caller.name, name=name)
+
+
+def create_link(tx: Tx, caller: Caller, user_name: str, base_url: str) -> SignInLink:
+    caller.require_admin("make sign-in links")
+    user = user_service.require(tx, user_name)
+    if user.disabled:
+        raise Conflict(f"{user_name} is disabled. Enable the user first.")
+    audit.record(tx, caller, "user.sign_in_link", user_name)
+    link = _issue(tx, user.id, "link", "", LINK_LIFE)
+    url = f"{base_url.rstrip('/')}/sign-in/{link.token}"
+    return SignInLink(url=url, expires_at=link.expires_at)
+
+
+def spend_link(tx: Tx, secret: str) -> Caller:
+    caller = holder(tx, secret, "link")
+    # Of two requests that both found the link, only one deletes it.
+    if caller is None or not discard(tx, secret):
+        raise Unauthenticated(
+            "This link was used already, or has expired. Ask an admin for another."
+        )
+    return caller
+
+
+def start_session(tx: Tx, caller: Caller) -> str:
+    return _issue(tx, caller.id, "session", "", SESSION_LIFE).token
+
+
+def discard(tx: Tx, secret: str) -> bool:
+    return tx.run(delete(tokens).where(tokens.c.digest == digest_of(secret))).rowcount > 0
+
+
+def end_sessions(tx: Tx, user_id: int) -> None:
+    tx.run(delete(tokens).where(tokens.c.user_id == user_id, tokens.c.kind != "api"))
+
+
+def forget_expired(tx: Tx) -> None:
+    tx.run(delete(tokens).where(tokens.c.expires_at <= tx.now))
+
+
+def _issue(tx: Tx, user_id: int, kind: Kind, name: str, life: timedelta | None) -> IssuedToken:
+    secret = new_secret()
+    token = Token(
+        user_id=user_id,
+        kind=kind,
+        name=name,
+        digest=digest_of(secret),
+        created_at=tx.now,
+        expires_at=tx.now + life if life else None,
+    )
+    tx.add(token)
+    tx.flush()
+    return IssuedToken(**token.model_dump(), token=secret)

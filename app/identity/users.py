@@ -1,0 +1,121 @@
+"""Users and their roles."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+from sqlmodel import select as select_model
+
+from app.identity import accounts as account_service
+from app.identity import audit
+from app.identity.caller import Caller
+from app.identity.models import User, accounts, memberships, users
+from app.identity.schemas import UserChange, UserSpec, UserView
+from app.platform.database import Record, Tx, chunks
+from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
+from app.platform.schemas import Page, page_of
+
+_OWN_FIELDS = {"full_name", "email", "default_account"}
+
+
+def find(tx: Tx, name: str) -> User | None:
+    return tx.exec(select_model(User).where(User.name == name)).first()
+
+
+def require(tx: Tx, name: str) -> User:
+    if user := find(tx, name):
+        return user
+    raise NotFound(f"There is no user {name}.")
+
+
+def list_users(tx: Tx, caller: Caller, limit: int, cursor: str | None = None) -> Page[UserView]:
+    caller.require_admin("list users")
+    query = select(users).order_by(users.c.name).limit(limit + 1)
+    if cursor:
+        query = query.where(users.c.name > cursor)
+    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.name)
+    return Page(items=_views(tx, rows), next=following)
+
+
+def get_user(tx: Tx, caller: Caller, name: str) -> UserView:
+    if name != caller.name:
+        caller.require_admin("see another user's details")
+    for view in _views(tx, tx.run(select(users).where(users.c.name == name)).all()):
+        return view
+    raise NotFound(f"There is no user {name}.")
+
+
+def create_user(
+    tx: Tx,
+    caller: Caller,
+    spec: UserSpec,
+    account_names: Sequence[str] = (),
+    password_hash: str | None = None,
+) -> UserView:
+    caller.require_admin("create users")
+    tx.lock("identity")
+    if find(tx, spec.name):
+        raise Conflict(f"There is already a user {spec.name}.", field="name")
+    fields = spec.model_dump(include=set(UserSpec.model_fields))
+    user = User(**fields, password_hash=password_hash, created_at=tx.now)
+    tx.add(user)
+    tx.flush()
+    for name in account_names:
+        account_service.join(tx, account_service.named_in(tx, name, "accounts").id, user.id)
+    _set_default_account(tx, caller, user, spec.default_account)
+    audit.record(tx, caller, "user.create", spec.name, **fields, accounts=list(account_names))
+    return get_user(tx, caller, spec.name)
+
+
+def change_user(tx: Tx, caller: Caller, name: str, change: UserChange) -> UserView:
+    given = change.model_dump(exclude_unset=True)
+    if name != caller.name:
+        caller.require_admin("change another user")
+    elif not caller.is_admin and (reserved := sorted(given.keys() - _OWN_FIELDS)):
+        raise Forbidden(f"Only an admin may change {reserved[0]}.", field=reserved[0])
+    tx.lock("identity")
+    user = require(tx, name)
+    was_admin = user.role == "admin" and not user.disabled
+    for field, value in given.items():
+        if field == "default_account":
+            _set_default_account(tx, caller, user, value)
+        else:
+            setattr(user, field, value)
+    admins = select(func.count()).where(users.c.role == "admin", ~users.c.disabled)
+    if was_admin and not tx.run(admins).scalar():
+        raise Conflict(f"{name} is the only admin. Make someone else an admin first.")
+    audit.record(tx, caller, "user.change", name, **given)
+    return get_user(tx, caller, name)
+
+
+def _set_default_account(tx: Tx, caller: Caller, user: User, name: str | None) -> None:
+    if name is None:
+        user.default_account_id = None
+        return
+    account = account_service.named_in(tx, name, "default_account")
+    if caller.is_admin:
+        account_service.join(tx, account.id, user.id)
+    elif name not in get_user(tx, caller, user.name).accounts:
+        raise Invalid(f"You are not a member of {name}.", field="default_account")
+    user.default_account_id = account.id
+
+
+def _views(tx: Tx, rows: Sequence[Record]) -> list[UserView]:
+    joined: dict[int, list[Record]] = {row.id: [] for row in rows}
+    for some in chunks(joined):
+        query = select(memberships, accounts.c.name).join_from(memberships, accounts)
+        query = query.order_by(accounts.c.name)
+        for membership in tx.run(query.where(memberships.c.user_id.in_(some))):
+            joined[membership.user_id].append(membership)
+    views = []
+    for row in rows:
+        names = {each.account_id: each.name for each in joined[row.id]}
+        views.append(
+            UserView(
+                **row._mapping,
+                default_account=names.get(row.default_account_id, next(iter(names.values()), None)),
+                accounts=list(names.values()),
+                pi_of=[each.name for each in joined[row.id] if each.is_pi],
+                has_password=row.password_hash is not None,
+            )
+        )
+    return views

@@ -1,0 +1,1 @@
+"""The site, its nodes, its partitions and the agents that speak for them."""

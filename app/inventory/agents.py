@@ -1,0 +1,79 @@
+"""Agents: their tokens, their heartbeats, and whether their nodes are up."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, select
+
+from app import protocol
+from app.identity.tokens import digest_of, new_secret
+from app.inventory import nodes as node_service
+from app.inventory.models import agents, nodes
+from app.platform.database import Tx, chunks
+
+_BY_TOKEN = select(agents.c.id, agents.c.name).where(agents.c.token_digest == bindparam("digest"))
+_EPOCH = select(agents.c.epoch).where(agents.c.id == bindparam("agent_id"))
+
+
+@dataclass(frozen=True, slots=True)
+class AgentCaller:
+    id: int
+    name: str
+
+
+def holder(tx: Tx, secret: str) -> AgentCaller | None:
+    row = tx.run(_BY_TOKEN, {"digest": digest_of(secret)}).first()
+    return AgentCaller(*row) if row else None
+
+
+def epoch_of(tx: Tx, agent: AgentCaller) -> int:
+    epoch: int = tx.run(_EPOCH, {"agent_id": agent.id}).scalar_one()
+    return epoch
+
+
+def reissue_token(tx: Tx, name: str) -> str:
+    """Ends the agent's old token. Its nodes are down until it reports under the new one."""
+    tx.lock(node_service.QUEUE_LOCK)
+    agent_id = node_service.agent_named(tx, name)
+    secret = new_secret()
+    tx.update_all(agents, {agent_id: {"token_digest": digest_of(secret)}})
+    mark_down(tx, [agent_id])
+    return secret
+
+
+def nodes_of(tx: Tx, agent: AgentCaller) -> list[protocol.NodeFact]:
+    query = select(nodes.c.name, nodes.c.os).where(
+        nodes.c.agent_id == agent.id, nodes.c.service != "retired"
+    )
+    return [protocol.NodeFact(*row) for row in tx.run(query)]
+
+
+def record_heartbeats(tx: Tx, boot_ids: Mapping[int, str]) -> None:
+    tx.update_all(
+        agents, {key: {"boot_id": boot, "last_seen_at": tx.now} for key, boot in boot_ids.items()}
+    )
+
+
+def mark_up(
+    tx: Tx, agent: AgentCaller, epoch: int | None, facts: Sequence[protocol.NodeFact]
+) -> None:
+    if not facts or epoch != epoch_of(tx, agent):
+        return
+    running = {fact.name: fact.os for fact in facts}
+    node_service.set_fields(
+        tx,
+        {
+            row.id: {"online": True, "os": running[name]}
+            for name, row in node_service.find_all(tx, running).items()
+            if row.agent_id == agent.id
+            and row.service != "retired"
+            and (row.online, row.os) != (True, running[name])
+        },
+    )
+
+
+def mark_down(tx: Tx, agent_ids: Collection[int]) -> None:
+    for some in chunks(agent_ids):
+        up = select(nodes.c.id).where(nodes.c.agent_id.in_(some), nodes.c.online)
+        node_service.set_fields(tx, {row.id: {"online": False} for row in tx.run(up)})
+    node_service.call_census(tx, agent_ids)

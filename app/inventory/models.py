@@ -1,0 +1,125 @@
+from datetime import datetime
+
+from sqlmodel import Field, SQLModel
+
+from app.platform.tables import big, document, reference, serial, table_of
+
+
+class Site(SQLModel, table=True):
+    """One row, written by the first start."""
+
+    __tablename__ = "site"
+
+    id: int = serial()
+    name: str
+    timezone: str
+    currency: str
+    demo: bool
+
+
+class Agent(SQLModel, table=True):
+    __tablename__ = "agents"
+
+    id: int = serial()
+    name: str = Field(unique=True)
+    token_digest: str | None = Field(default=None, unique=True)
+    epoch: int = big(default=1)
+    """Raised when the agent must take a new census."""
+    boot_id: str | None = None
+    last_seen_at: datetime | None = None
+
+
+class Listening(SQLModel, table=True):
+    """One row: the unbroken stretch for which some API process could have heard an agent."""
+
+    __tablename__ = "listening"
+
+    id: int = serial()
+    since: datetime
+    until: datetime
+
+
+class Node(SQLModel, table=True):
+    __tablename__ = "nodes"
+
+    id: int = serial()
+    name: str = Field(unique=True)
+    sort_key: str = Field(index=True)
+    cpus: int
+    memory_mb: int = big()
+    gpus: int
+    gpu_type: str | None
+    bootable: list[str] = document()
+    os: str
+    reboot_time_s: int | None
+    image: str | None
+    features: list[str] = document()
+    model: str
+    cpu_model: str
+    network: str
+    note: str
+    mock: bool
+    local: bool
+    agent_id: int | None = reference("agents.id", default=None, index=True)
+    online: bool = False
+    """Whether its agent has reported it up, and has not gone silent since."""
+    service: str = "active"
+    """What an admin wants of it: active, drained or retired."""
+    reason: str | None = None
+
+
+class NodePeriod(SQLModel, table=True):
+    """A node's capacity, state and OS, from `since` until its next row."""
+
+    __tablename__ = "node_periods"
+
+    id: int = serial()
+    node_id: int = reference("nodes.id", index=True)
+    since: datetime
+    cpus: int
+    memory_mb: int = big()
+    gpus: int
+    gpu_type: str | None
+    os: str
+    online: bool
+    service: str
+    reason: str | None
+
+
+class Partition(SQLModel, table=True):
+    __tablename__ = "partitions"
+
+    id: int = serial()
+    name: str = Field(unique=True)
+    description: str = ""
+    default: bool = False
+    max_time_s: int | None = None
+    default_time_s: int | None = None
+    default_memory_per_cpu_mb: int | None = big(default=None)
+    overcommit_for_gpus: bool = False
+    manager: str = "fairgate"
+
+
+class PartitionNode(SQLModel, table=True):
+    __tablename__ = "partition_nodes"
+
+    partition_id: int = reference("partitions.id", primary_key=True)
+    node_id: int = reference("nodes.id", primary_key=True, index=True)
+
+
+class StorageTier(SQLModel, table=True):
+    __tablename__ = "storage_tiers"
+
+    id: int = serial()
+    name: str = Field(unique=True)
+    price_per_tb_month: str
+    """A decimal as text, since SQLite has no exact decimal type."""
+    charge: str
+
+
+agents = table_of(Agent)
+nodes = table_of(Node)
+node_periods = table_of(NodePeriod)
+partitions = table_of(Partition)
+partition_nodes = table_of(PartitionNode)
+storage_tiers = table_of(StorageTier)

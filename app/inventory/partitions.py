@@ -1,0 +1,108 @@
+"""Partitions: queues over sets of nodes."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, select, update
+from sqlmodel import select as select_model
+
+from app.formats import hostlist, units
+from app.identity import audit
+from app.identity.caller import Caller
+from app.inventory import catalog
+from app.inventory import nodes as node_service
+from app.inventory.models import Partition, partition_nodes, partitions
+from app.inventory.schemas import PartitionChange, PartitionSpec
+from app.platform import outbox
+from app.platform.database import Tx
+from app.platform.errors import Conflict, Invalid, NotFound, suggest
+
+
+def require(tx: Tx, name: str) -> Partition:
+    if partition := tx.exec(select_model(Partition).where(Partition.name == name)).first():
+        return partition
+    known = tx.run(select(partitions.c.name)).scalars()
+    raise NotFound(f"There is no partition {name}.{suggest(name, known)}")
+
+
+def list_specs(tx: Tx) -> list[PartitionSpec]:
+    site = catalog.load(tx)
+    members: dict[str, list[str]] = {name: [] for name in site.partitions}
+    for node in site.nodes.values():
+        for name in node.partitions:
+            members[name].append(node.name)
+    return [
+        PartitionSpec.model_construct(
+            **partition.model_dump(exclude={"id"}), nodes=hostlist.fold(members[name])
+        )
+        for name, partition in site.partitions.items()
+    ]
+
+
+def create_partition(tx: Tx, caller: Caller, spec: PartitionSpec) -> None:
+    caller.require_admin("create partitions")
+    tx.lock(node_service.QUEUE_LOCK)
+    if tx.run(select(partitions.c.id).where(partitions.c.name == spec.name)).first():
+        raise Conflict(f"There is already a partition {spec.name}.", field="name")
+    partition = Partition(name=spec.name)
+    tx.add(partition)
+    _save(tx, partition, spec)
+    audit.record(tx, caller, "partition.create", spec.name, **spec.model_dump(exclude={"name"}))
+
+
+def change_partition(tx: Tx, caller: Caller, name: str, change: PartitionChange) -> None:
+    caller.require_admin("change partitions")
+    tx.lock(node_service.QUEUE_LOCK)
+    _save(tx, require(tx, name), change)
+    audit.record(tx, caller, "partition.change", name, **change.model_dump(exclude_unset=True))
+
+
+def add_nodes(tx: Tx, caller: Caller, name: str, node_names: Sequence[str]) -> None:
+    present = {spec.name: spec.nodes for spec in list_specs(tx)}
+    if name not in present:
+        raise Invalid(f"There is no partition {name}.{suggest(name, present)}", field="partitions")
+    together = hostlist.fold({*hostlist.expand(present[name]), *node_names})
+    change_partition(tx, caller, name, PartitionChange(nodes=together))
+
+
+def remove_partition(tx: Tx, caller: Caller, name: str) -> None:
+    caller.require_admin("remove partitions")
+    partition = require(tx, name)
+    tx.run(delete(partition_nodes).where(partition_nodes.c.partition_id == partition.id))
+    tx.delete(partition)
+    audit.record(tx, caller, "partition.remove", name)
+    _changed(tx)
+
+
+def _save(tx: Tx, partition: Partition, change: PartitionChange) -> None:
+    partition.sqlmodel_update(change.model_dump(exclude_unset=True, exclude={"nodes"}))
+    if partition.manager != "fairgate":
+        raise Invalid(
+            'This release cannot attach to Slurm. Set manager = "fairgate".', field="manager"
+        )
+    most, usual = partition.max_time_s, partition.default_time_s
+    if most and usual and usual > most:
+        raise Invalid(
+            f"The default time, {units.human_duration(usual)}, is longer than the maximum, "
+            f"{units.human_duration(most)}. Shorten the one or lengthen the other.",
+            field="default_time_s",
+        )
+    tx.flush()
+    if partition.default:
+        tx.run(update(partitions).where(partitions.c.id != partition.id).values(default=False))
+    if "nodes" in change.model_fields_set:
+        names = set(hostlist.expand(change.nodes))
+        found = node_service.find_all(tx, names)
+        if missing := names - found.keys():
+            raise Invalid(
+                f"There is no node {hostlist.fold(missing)[:200]}. Add the node first.",
+                field="nodes",
+            )
+        tx.run(delete(partition_nodes).where(partition_nodes.c.partition_id == partition.id))
+        rows = [{"partition_id": partition.id, "node_id": row.id} for row in found.values()]
+        tx.insert_all(partition_nodes, rows)
+    _changed(tx)
+
+
+def _changed(tx: Tx) -> None:
+    catalog.changed(tx)
+    outbox.post(tx, "site")

@@ -1,0 +1,190 @@
+"""An attempt's life: told to stop, heard from, ended. Callers hold the queue lock."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from sqlalchemy import select, update
+
+from app.formats import units
+from app.jobs import lookup, states
+from app.jobs.models import allocations, attempts, jobs, submissions
+from app.jobs.states import Move, State
+from app.platform import counters
+from app.platform.database import Record, Tx, chunks
+from app.platform.wakeups import CHARGE, agent_topic
+from app.protocol import MAX_MESSAGE_CHARS, AttemptFact, Outcome
+
+MAX_REQUEUES = 3
+
+_LIVE = (
+    select(attempts, jobs.c.state, jobs.c.shape_key, jobs.c.submission_id, jobs.c.time_limit_s)
+    .join(jobs, jobs.c.id == attempts.c.job_id)
+    .where(attempts.c.live)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _End:
+    attempt: Record
+    outcome: Outcome
+    at: datetime
+    exit_code: int | None = None
+    message: str | None = None
+
+
+def stop(
+    tx: Tx, attempt_ids: Collection[int], stop_as: Literal["cancelled", "lost"], reason: str
+) -> None:
+    """Orders attempts to stop. A cancel overrides an earlier stop for a lost node."""
+    rows = [row for row in _live(tx, attempt_ids) if row.stop_as not in (stop_as, "cancelled")]
+    if not rows:
+        return
+    revisions = counters.take(tx, "order", len(rows))
+    tx.update_all(
+        attempts,
+        {
+            row.id: {"stop_as": stop_as, "stop_reason": reason, "revision": revision}
+            for row, revision in zip(rows, revisions, strict=True)
+        },
+    )
+    stopping = f"{reason} Its processes are being stopped."
+    tx.update_all(jobs, {row.job_id: {"reason": stopping} for row in rows})
+    states.note(tx, [(row.job_id, row.state, stopping) for row in rows])
+    tx.wake(*(agent_topic(row.agent_id) for row in rows))
+
+
+def give_up(tx: Tx, attempt_ids: Collection[int], last_heard: datetime, reason: str) -> None:
+    """Ends attempts whose agent can no longer be asked."""
+    _end(
+        tx,
+        [
+            _End(row, "lost", max(last_heard, row.started_at or row.assigned_at), message=reason)
+            for row in _live(tx, attempt_ids)
+        ],
+    )
+
+
+def record_facts(tx: Tx, facts: Sequence[tuple[int, AttemptFact]]) -> None:
+    """Takes (agent id, fact). News of an ended attempt, or of another agent's, changes nothing."""
+    ends_last = sorted(facts, key=lambda each: each[1].outcome is not None)
+    latest = {(agent_id, fact.attempt_id): fact for agent_id, fact in ends_last}
+    updates: dict[int, dict[str, Any]] = {}
+    started: list[Move] = []
+    ends: list[_End] = []
+    for attempt in _live(tx, {attempt_id for _, attempt_id in latest}):
+        fact = latest.get((attempt.agent_id, attempt.id))
+        if fact is None:
+            continue
+        start, end = _times(attempt, fact, tx.now)
+        updates[attempt.id] = {"started_at": start, **_measures(fact)}
+        if start and attempt.started_at is None:
+            started.append(Move(attempt.job_id, "Started.", {"started_at": start}))
+        if fact.outcome:
+            message = fact.message and _printable(fact.message)
+            ends.append(_End(attempt, fact.outcome, end, fact.exit_code, message))
+    tx.update_all(attempts, updates)
+    states.transition(tx, started, "running")
+    _end(tx, ends, {attempt_id: values["started_at"] for attempt_id, values in updates.items()})
+
+
+def _live(tx: Tx, attempt_ids: Collection[int]) -> list[Record]:
+    return [
+        row for some in chunks(attempt_ids) for row in tx.run(_LIVE.where(attempts.c.id.in_(some)))
+    ]
+
+
+def _times(attempt: Record, fact: AttemptFact, now: datetime) -> tuple[datetime | None, datetime]:
+    """When it started, and when the fact was true, on the server's clock and in a sane order."""
+    now = max(now, attempt.started_at or attempt.assigned_at)
+    life_s = (now - attempt.assigned_at).total_seconds()
+    age_s = min(max(fact.age_s, 0), life_s)
+    seen = now - timedelta(seconds=age_s)
+    start: datetime | None = attempt.started_at
+    if fact.elapsed_s is None:
+        if fact.outcome in ("exited", "timeout", "out_of_memory"):
+            start = start or seen
+        return start, max(seen, start or seen)
+    elapsed = timedelta(seconds=min(max(fact.elapsed_s, 0), life_s))
+    # A report's delay only ever makes the start look later, so the earliest estimate is the best.
+    # Once the ledger has used it, it stays.
+    if start is None or attempt.charged_until is None:
+        start = max(attempt.assigned_at, min(seen - elapsed, start or now))
+    return start, min(start + elapsed, now)
+
+
+def _measures(fact: AttemptFact) -> dict[str, Any]:
+    measures: dict[str, Any] = {} if fact.pid is None else {"pid": fact.pid}
+    if usage := fact.usage:
+        measures |= {
+            "cpu_percent": usage.cpu_percent,
+            "used_millicpus": usage.millicpus,
+            "peak_memory_mb": usage.memory_mb,
+            "peak_virtual_memory_mb": usage.virtual_memory_mb,
+        }
+    return measures
+
+
+def _printable(message: str) -> str:
+    return "".join(each if each.isprintable() else " " for each in message[:MAX_MESSAGE_CHARS])
+
+
+def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {}) -> None:
+    if not ends:
+        return
+    closed: dict[int, dict[str, Any]] = {}
+    moves: dict[State, list[Move]] = defaultdict(list)
+    for end in ends:
+        attempt = end.attempt
+        state, reason = _verdict(tx, end)
+        lost = state in ("pending", "node_failed")
+        closed[attempt.id] = {
+            "live": False,
+            "ended_at": end.at,
+            "outcome": "lost" if lost else end.outcome,
+            "exit_code": end.exit_code,
+        }
+        values: dict[str, Any]
+        if state == "pending":
+            shape = lookup.shapes_by_key(tx, [attempt.shape_key])[attempt.shape_key]
+            values = {"reason": None, "started_at": None, "partition": ",".join(shape.partitions)}
+        else:
+            values = {
+                "reason": reason,
+                "started_at": starts.get(attempt.id, attempt.started_at),
+                "ended_at": end.at,
+                "exit_code": end.exit_code,
+            }
+        moves[state].append(Move(attempt.job_id, reason or "Finished.", values))
+    tx.update_all(attempts, closed)
+    for some in chunks(closed):
+        tx.run(update(allocations).where(allocations.c.attempt_id.in_(some)).values(live=False))
+    for state, some_moves in moves.items():
+        states.transition(tx, some_moves, state, only_from=states.ON_NODES)
+    tx.wake(CHARGE)
+
+
+def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
+    attempt = end.attempt
+    if end.outcome == "exited" and end.exit_code == 0:
+        return "completed", None
+    if attempt.stop_as == "cancelled":
+        return "cancelled", attempt.stop_reason
+    if end.outcome == "timeout":
+        limit = units.human_duration(attempt.time_limit_s or 0)
+        return "timeout", f"It reached its time limit of {limit}."
+    if end.outcome == "out_of_memory":
+        return "out_of_memory", end.message or "It ran out of memory."
+    if end.outcome == "launch_failed":
+        return "failed", end.message or "It could not be started."
+    if end.outcome == "exited" and attempt.stop_as is None:
+        return "failed", end.message or f"The script exited with code {end.exit_code}."
+    cause = attempt.stop_reason or end.message or "Its node lost track of it."
+    resolved = select(submissions.c.resolved).where(submissions.c.id == attempt.submission_id)
+    if not tx.run(resolved).scalar_one().get("requeue", True):
+        return "node_failed", f"{cause} It asked not to be requeued."
+    if attempt.number > MAX_REQUEUES:
+        return "node_failed", f"{cause} It had already been requeued {MAX_REQUEUES} times."
+    return "pending", f"{cause} It is back in the queue."

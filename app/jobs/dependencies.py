@@ -1,0 +1,156 @@
+"""Keeps a job out of the engine until the jobs that it depends on allow it.
+
+A job can depend only on earlier ones, so there are no cycles.
+"""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import delete, select
+
+from app.formats.dependencies import Condition, Dependency, parse_dependency
+from app.jobs import states
+from app.jobs.models import dependents, jobs, submissions
+from app.jobs.states import Move
+from app.platform import outbox
+from app.platform.database import Record, Tx, chunks
+
+_FACTS = select(
+    jobs.c.id,
+    jobs.c.label,
+    jobs.c.submission_id,
+    jobs.c.array_index,
+    jobs.c.state,
+    jobs.c.started_at,
+    jobs.c.ended_at,
+)
+
+
+class _Verdict(NamedTuple):
+    met: bool | None
+    """None while it is still open."""
+    why_not: str = ""
+    not_before: datetime | None = None
+
+
+_OPEN = _Verdict(None)
+
+
+def subjects(dependency: Dependency | None, user_id: int, name: str) -> set[str]:
+    """What must be watched for a new submission's sake."""
+    conditions = dependency.conditions if dependency else ()
+    return {f"job:{c.job_id}" if c.job_id else f"name:{user_id}:{name}" for c in conditions}
+
+
+def unknown_jobs(tx: Tx, dependency: Dependency | None) -> list[str]:
+    conditions = dependency.conditions if dependency else ()
+    return [_label(each) for each in conditions if each.job_id and not _targets(tx, each)]
+
+
+def settle(tx: Tx, changed_job_ids: Collection[int]) -> None:
+    """Frees, or cancels, the jobs whose dependency these changes have decided."""
+    if not changed_job_ids or not tx.run(select(dependents.c.subject).limit(1)).first():
+        return
+    watched: set[str] = set()
+    due: set[int] = set()
+    for some in chunks(changed_job_ids):
+        for job in tx.run(select(jobs).where(jobs.c.id.in_(some))):
+            watched |= {f"job:{job.id}", f"job:{job.submission_id}"}
+            if job.state in states.ENDED:
+                watched.add(f"name:{job.user_id}:{job.name}")
+            if job.awaits_dependency:
+                due.add(job.submission_id)
+    for names in chunks(watched):
+        query = select(dependents.c.submission_id).where(dependents.c.subject.in_(names))
+        due.update(tx.run(query).scalars())
+    for submission_id in sorted(due):
+        _settle_submission(tx, submission_id)
+
+
+def _settle_submission(tx: Tx, submission_id: int) -> None:
+    waiting = tx.run(
+        select(jobs).where(
+            jobs.c.submission_id == submission_id,
+            jobs.c.awaits_dependency,
+            jobs.c.state.in_(states.WAITING),
+        )
+    ).all()
+    freed: dict[int, dict[str, Any]] = {}
+    doomed: list[Move] = []
+    if waiting:
+        resolved = select(submissions.c.resolved).where(submissions.c.id == submission_id)
+        dependency = parse_dependency(tx.run(resolved).scalar_one()["dependency"])
+        each = [_verdicts(tx, condition, waiting) for condition in dependency.conditions]
+        for job, verdicts in zip(waiting, zip(*each, strict=True), strict=True):
+            verdict = _combined(verdicts, any_of=dependency.any_of)
+            if verdict.met:
+                times = filter(None, (job.not_before, verdict.not_before))
+                freed[job.id] = {"awaits_dependency": False, "not_before": max(times, default=None)}
+            elif verdict.met is False:
+                reason = f"Its dependency can never be met: {verdict.why_not}."
+                doomed.append(Move(job.id, reason, {"reason": reason, "ended_at": tx.now}))
+    tx.update_all(jobs, freed)
+    outbox.post(tx, "job", freed)
+    states.transition(tx, doomed, "cancelled")
+    if len(freed) + len(doomed) == len(waiting):
+        tx.run(delete(dependents).where(dependents.c.submission_id == submission_id))
+
+
+def _combined(verdicts: Sequence[_Verdict], *, any_of: bool) -> _Verdict:
+    deciding = [verdict for verdict in verdicts if verdict.met is any_of]
+    if deciding:
+        return deciding[0]
+    if any(verdict.met is None for verdict in verdicts):
+        return _OPEN
+    times = [verdict.not_before for verdict in verdicts if verdict.not_before]
+    return verdicts[0]._replace(not_before=max(times, default=None))
+
+
+def _verdicts(tx: Tx, condition: Condition, waiting: Sequence[Record]) -> list[_Verdict]:
+    """One for each waiting task of a submission."""
+    first = waiting[0]
+    if condition.job_id is None:
+        namesake = select(jobs.c.id).where(
+            jobs.c.user_id == first.user_id,
+            jobs.c.name == first.name,
+            jobs.c.id < first.submission_id,
+            jobs.c.state.in_(states.ACTIVE),
+        )
+        return [_OPEN if tx.run(namesake.limit(1)).first() else _Verdict(True)] * len(waiting)
+    targets = _targets(tx, condition) if condition.job_id < first.submission_id else []
+    if not targets:
+        return [_Verdict(False, f"there is no job {_label(condition)}")] * len(waiting)
+    whole = _verdict(condition, targets)
+    if condition.kind != "aftercorr":
+        return [whole] * len(waiting)
+    twins = {target.array_index: _verdict(condition, [target]) for target in targets}
+    return [twins.get(job.array_index, whole) for job in waiting]
+
+
+def _verdict(condition: Condition, targets: Sequence[Record]) -> _Verdict:
+    if condition.kind == "after":
+        times = [target.started_at or target.ended_at for target in targets]
+        if None in times:
+            return _OPEN
+        return _Verdict(True, not_before=max(times) + timedelta(minutes=condition.delay_min))
+    failed = [each for each in targets if each.state in states.ENDED and each.state != "completed"]
+    if failed and condition.kind in ("afterok", "aftercorr"):
+        return _Verdict(False, f"job {failed[0].label} ended as {failed[0].state}")
+    if any(target.state in states.ACTIVE for target in targets):
+        return _OPEN
+    if condition.kind == "afternotok" and not failed:
+        return _Verdict(False, f"job {_label(condition)} succeeded")
+    return _Verdict(True)
+
+
+def _targets(tx: Tx, condition: Condition) -> Sequence[Record]:
+    if condition.array_index is not None:
+        return tx.run(_FACTS.where(jobs.c.label == _label(condition))).all()
+    either = (jobs.c.id == condition.job_id) | (jobs.c.submission_id == condition.job_id)
+    return tx.run(_FACTS.where(either)).all()
+
+
+def _label(condition: Condition) -> str:
+    task = "" if condition.array_index is None else f"_{condition.array_index}"
+    return f"{condition.job_id}{task}"

@@ -1,0 +1,51 @@
+"""Finds the job that a caller means, and says what the caller may do with it."""
+
+import re
+from collections.abc import Iterable
+
+from sqlalchemy import select
+
+from app.engine.model import Shape
+from app.identity import accounts
+from app.identity.caller import Caller
+from app.jobs.models import jobs, shapes
+from app.platform.database import Record, Tx, chunks
+from app.platform.errors import Forbidden, NotFound
+
+_ID = re.compile("[0-9]{1,18}")
+_MAX_CACHED_SHAPES = 20_000
+
+
+def find(tx: Tx, reference: str) -> Record:
+    """By id (`15`) or by label (`15_2`). An array's id finds its first task."""
+    match = jobs.c.id == int(reference) if _ID.fullmatch(reference) else jobs.c.label == reference
+    if job := tx.run(select(jobs).where(match).order_by(jobs.c.id.desc())).first():
+        return job
+    raise NotFound(f"There is no job {reference[:40]}.")
+
+
+def may_read_private(caller: Caller, owner_id: int) -> bool:
+    return caller.is_admin or caller.id == owner_id
+
+
+def find_own(tx: Tx, caller: Caller, reference: str, what: str) -> Record:
+    job = find(tx, reference)
+    if not may_read_private(caller, job.user_id):
+        raise Forbidden(f"Only its owner and admins may read a job's {what}.")
+    return job
+
+
+def may_manage(tx: Tx, caller: Caller, job: Record) -> bool:
+    """Hold, release and cancel are for the owner, the PIs of its account, and admins."""
+    return may_read_private(caller, job.user_id) or job.account_id in accounts.run_by(tx, caller.id)
+
+
+def shapes_by_key(tx: Tx, keys: Iterable[str]) -> dict[str, Shape]:
+    cached: dict[str, Shape] = tx.memo.get("shapes", {})
+    if not cached or len(cached) > _MAX_CACHED_SHAPES:
+        cached = tx.memo["shapes"] = {}
+    wanted = set(keys)
+    for some in chunks(key for key in wanted if key not in cached):
+        for key, body in tx.run(select(shapes).where(shapes.c.key.in_(some))):
+            cached[key] = Shape.from_json(body, key)
+    return {key: cached[key] for key in wanted}

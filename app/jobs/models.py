@@ -1,0 +1,179 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Index, UniqueConstraint, column
+from sqlmodel import Field, SQLModel
+
+from app.platform.tables import big, document, reference, serial, table_of
+
+OWN_SOURCE = "fairgate"
+
+
+def _partial(name: str, flag: str, *columns: str) -> Index:
+    """Over the few rows where `flag` holds, however long the table grows."""
+    # SQLite uses a partial index only for a query with the same term, which is `flag = 1`.
+    return Index(name, *columns, sqlite_where=column(flag) == 1, postgresql_where=column(flag))
+
+
+class ShapeRow(SQLModel, table=True):
+    __tablename__ = "shapes"
+
+    key: str = Field(primary_key=True)
+    body: dict[str, Any] = document()
+
+
+class Submission(SQLModel, table=True):
+    """The script and the request, once for all the tasks of an array. Its id is its first job's."""
+
+    __tablename__ = "submissions"
+    __table_args__ = (UniqueConstraint("user_id", "idempotency_key"),)
+
+    id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    user_id: int = reference("users.id")
+    idempotency_key: str | None
+    request_digest: str | None
+    requested_time_s: int | None
+    throttle: int | None
+    task_count: int
+    size_bytes: int
+    """Roughly, of its script and environment: what each of its orders weighs."""
+    resolved: dict[str, Any] = document()
+    warnings: list[str] = document()
+    environment: dict[str, str] = document()
+    script: str
+
+
+class Job(SQLModel, table=True):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        # An outside system reuses its ids, so a label alone does not name one of its jobs.
+        UniqueConstraint("label", "source", "submitted_at"),
+        Index("ix_jobs_state_id", "state", "id"),
+        Index("ix_jobs_user_id_id", "user_id", "id"),
+        Index("ix_jobs_account_id_id", "account_id", "id"),
+    )
+
+    id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    label: str
+    source: str
+    submission_id: int | None = reference("submissions.id", index=True)
+    array_index: int | None
+    user_id: int = reference("users.id")
+    account_id: int = reference("accounts.id")
+    name: str
+    partition: str
+    """Where it ran or, while it waits, every partition that it may run in, with commas."""
+    shape_key: str | None = Field(foreign_key="shapes.key")
+    state: str
+    reason: str | None = None
+    """Why it is held, or why it ended. A pending job's reason is worked out on request."""
+    held_by: int | None = reference("users.id", default=None)
+    nice: int
+    time_limit_s: int | None
+    not_before: datetime | None
+    awaits_dependency: bool
+    attempt_id: int | None = big(default=None)
+    """Its latest."""
+    attempt_count: int = 0
+    exit_code: int | None = big(default=None)
+    submitted_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class Dependent(SQLModel, table=True):
+    """A submission whose dependency must be checked again when `subject` changes."""
+
+    __tablename__ = "dependents"
+
+    subject: str = Field(primary_key=True)
+    submission_id: int = reference("submissions.id", primary_key=True, index=True)
+
+
+class JobEvent(SQLModel, table=True):
+    __tablename__ = "job_events"
+
+    id: int = serial()
+    job_id: int = reference("jobs.id", index=True)
+    at: datetime
+    state: str
+    message: str | None
+
+
+class Attempt(SQLModel, table=True):
+    __tablename__ = "attempts"
+    __table_args__ = (
+        UniqueConstraint("job_id", "number"),
+        _partial("ix_attempts_live", "live", "agent_id", "revision"),
+        _partial("ix_attempts_unsettled", "unsettled", "id"),
+    )
+
+    id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    job_id: int = reference("jobs.id")
+    number: int
+    agent_id: int | None = reference("agents.id")
+    """Of its first node, where the script runs."""
+    revision: int = big()
+    """When its order last changed, on the counter that agents' watches follow."""
+    live: bool
+    stop_as: str | None = None
+    """Set when it has been told to stop: `cancelled`, or `lost` when it has lost a node."""
+    stop_reason: str | None = None
+
+    partition: str
+    millicpus: int = big()
+    memory_mb: int = big()
+    gpus: int
+    gpu_type: str | None
+    mock: bool
+
+    assigned_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    outcome: str | None = None
+    exit_code: int | None = big(default=None)
+    pid: int | None = big(default=None)
+    cpu_percent: float | None = None
+    used_millicpus: int | None = big(default=None)
+    peak_memory_mb: int | None = big(default=None)
+    peak_virtual_memory_mb: int | None = big(default=None)
+
+    charged_until: datetime | None = None
+    """The ledger's watermark."""
+    unsettled: bool
+    """Until it has ended and the ledger holds all of it."""
+
+
+class AllocationRow(SQLModel, table=True):
+    __tablename__ = "allocations"
+    __table_args__ = (_partial("ix_allocations_live", "live", "node_id"),)
+
+    attempt_id: int = reference("attempts.id", primary_key=True)
+    position: int = Field(primary_key=True)
+    node_id: int = reference("nodes.id")
+    live: bool
+    tasks: int
+    millicpus: int = big()
+    memory_mb: int = big()
+    gpu_indexes: list[int] = document()
+
+
+class PassRow(SQLModel, table=True):
+    """One row: the scheduler's latest pass, and the outlook that it published."""
+
+    __tablename__ = "last_pass"
+
+    id: int = serial()
+    number: int = big()
+    at: datetime | None
+    outlook: dict[str, Any] = document()
+
+
+last_pass = table_of(PassRow)
+shapes = table_of(ShapeRow)
+submissions = table_of(Submission)
+jobs = table_of(Job)
+dependents = table_of(Dependent)
+job_events = table_of(JobEvent)
+attempts = table_of(Attempt)
+allocations = table_of(AllocationRow)

@@ -1,0 +1,108 @@
+"""What an agent should be running: the answer to its watch."""
+
+from collections.abc import Sequence
+from itertools import accumulate, takewhile
+
+from sqlalchemy import bindparam, select
+
+from app import protocol
+from app.engine.model import Allocation
+from app.formats.patterns import expand_pattern
+from app.identity.models import accounts, users
+from app.inventory import agents
+from app.inventory.agents import AgentCaller
+from app.jobs import holdings
+from app.jobs.environment import job_variables
+from app.jobs.models import attempts, jobs, submissions
+from app.jobs.schemas import ResolvedJob
+from app.platform.database import Record, Tx
+
+_MAX_ORDERS = 1000
+_MAX_BYTES = 4 << 20
+
+_MINE = (attempts.c.live, attempts.c.agent_id == bindparam("agent_id"))
+_CHANGED = (
+    select(
+        attempts,
+        jobs.c.label,
+        jobs.c.name,
+        jobs.c.submission_id,
+        jobs.c.array_index,
+        jobs.c.time_limit_s,
+        submissions.c.size_bytes,
+        users.c.name.label("user"),
+        users.c.unix_name,
+        accounts.c.name.label("account"),
+    )
+    .join(jobs, jobs.c.id == attempts.c.job_id)
+    .join(submissions, submissions.c.id == jobs.c.submission_id)
+    .join(users, users.c.id == jobs.c.user_id)
+    .join(accounts, accounts.c.id == jobs.c.account_id)
+    .where(*_MINE, attempts.c.revision > bindparam("after"))
+    .order_by(attempts.c.revision)
+    .limit(_MAX_ORDERS)
+)
+
+
+def orders_for(tx: Tx, agent: AgentCaller, watch: protocol.Watch) -> protocol.Orders:
+    """Revisions are taken under the queue lock, so none can commit behind the one returned."""
+    epoch = agents.epoch_of(tx, agent)
+    census, after = None, watch.revision
+    if watch.epoch != epoch:
+        live = tx.run(select(attempts.c.id).where(*_MINE), {"agent_id": agent.id}).scalars()
+        census, after = protocol.Census(agents.nodes_of(tx, agent), list(live)), 0
+    rows = tx.run(_CHANGED, {"agent_id": agent.id, "after": after}).all()
+    weights = accumulate((row.size_bytes for row in rows), initial=0)
+    rows = rows[: len(list(takewhile(lambda weight: weight < _MAX_BYTES, weights)))]
+    return protocol.Orders(epoch, rows[-1].revision if rows else after, _orders(tx, rows), census)
+
+
+def _orders(tx: Tx, rows: Sequence[Record]) -> list[protocol.Order]:
+    if not rows:
+        return []
+    held = holdings.of_attempts(tx, [row.id for row in rows])
+    query = select(submissions).where(submissions.c.id.in_({row.submission_id for row in rows}))
+    asked = {row.id: (row, ResolvedJob(**row.resolved)) for row in tx.run(query)}
+    return [
+        protocol.Order(
+            attempt_id=row.id,
+            launch=_launch(row, *asked[row.submission_id], held[row.id]),
+            time_limit_s=row.time_limit_s,
+            stop=row.stop_as is not None,
+            elapsed_s=row.started_at and max((tx.now - row.started_at).total_seconds(), 0),
+        )
+        for row in rows
+    ]
+
+
+def _launch(
+    attempt: Record, submission: Record, job: ResolvedJob, held: Sequence[Allocation]
+) -> protocol.Launch:
+    def path(pattern: str | None) -> str | None:
+        return pattern and expand_pattern(
+            pattern,
+            job_id=attempt.job_id,
+            array_id=submission.id,
+            array_index=attempt.array_index,
+            name=attempt.name,
+            user=attempt.unix_name or attempt.user,
+            node=held[0].node,
+        )
+
+    return protocol.Launch(
+        label=attempt.label,
+        node=held[0].node,
+        user=attempt.user,
+        unix_name=attempt.unix_name,
+        script=submission.script,
+        arguments=job.arguments or [],
+        environment=submission.environment | job_variables(attempt, job, held),
+        workdir=job.workdir,
+        output_path=path(job.output),
+        error_path=path(job.error),
+        append=job.open_mode == "append",
+        millicpus=held[0].millicpus,
+        memory_mb=held[0].memory_mb,
+        gpu_indexes=list(held[0].gpu_indexes),
+        requested_time_s=submission.requested_time_s,
+    )

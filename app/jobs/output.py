@@ -1,0 +1,63 @@
+"""A job's output: appended by its agent, read by its owner."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from app.identity.caller import Caller
+from app.inventory.agents import AgentCaller
+from app.jobs import lookup, states
+from app.jobs.models import attempts
+from app.platform.blobs import Blobs
+from app.platform.database import Tx
+from app.platform.errors import NotFound
+from app.protocol import OutputReceipt
+
+MAX_OUTPUT_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Output:
+    """One attempt's output as it stood at one moment."""
+
+    blobs: Blobs
+    key: str
+    attempt: int
+    """Its number; 0 before the first."""
+    size_bytes: int
+    complete: bool
+
+    def read(self, start: int, end: int) -> Iterator[bytes]:
+        return self.blobs.read(self.key, start, min(end, self.size_bytes))
+
+
+def may_append(tx: Tx, agent: AgentCaller, attempt_id: int) -> bool:
+    mine = (attempts.c.id == attempt_id, attempts.c.agent_id == agent.id, attempts.c.live)
+    return tx.run(select(attempts.c.id).where(*mine)).first() is not None
+
+
+def append(blobs: Blobs, attempt_id: int, offset: int, data: bytes) -> OutputReceipt:
+    size = blobs.append(_key(attempt_id), offset, data[: max(MAX_OUTPUT_BYTES - offset, 0)])
+    return OutputReceipt(size, closed=size >= MAX_OUTPUT_BYTES)
+
+
+def open_output(
+    tx: Tx, blobs: Blobs, caller: Caller, reference: str, number: int | None = None
+) -> Output:
+    """Of the latest attempt, unless `number` names another."""
+    job = lookup.find_own(tx, caller, reference, "output")
+    which = (attempts.c.job_id == job.id, attempts.c.number == (number or job.attempt_count))
+    attempt = tx.run(select(attempts).where(*which)).first()
+    if attempt is None:
+        if number:
+            raise NotFound(f"Job {job.label} has no attempt {number}.")
+        return Output(blobs, "", 0, 0, complete=job.state in states.ENDED)
+    # The state is read before the size, and an agent reports the end after the last byte.
+    complete = not attempt.live if number else job.state in states.ENDED
+    key = _key(attempt.id)
+    return Output(blobs, key, attempt.number, blobs.size(key), complete)
+
+
+def _key(attempt_id: int) -> str:
+    return f"output/{attempt_id // 1000}/{attempt_id}"

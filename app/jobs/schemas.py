@@ -1,0 +1,240 @@
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from app.formats.script import MAX_SCRIPT_BYTES
+from app.inventory.schemas import MAX_CPUS, MAX_MEMORY_MB, MAX_TIME_S, HostList, Os, Tag
+from app.jobs.states import State
+from app.platform.schemas import ONE_LINE, Input, Line, matching
+
+MAX_ENVIRONMENT_BYTES = 512 << 10
+MAX_VALUE_BYTES = 100_000  # Linux refuses to start a program with a longer argument or variable
+
+
+def _fits_exec(text: str) -> str:
+    if len(text.encode()) > MAX_VALUE_BYTES:
+        raise ValueError(f"is longer than {MAX_VALUE_BYTES:,} bytes")
+    return text
+
+
+def _bounded(values: dict[str, str] | list[str]) -> dict[str, str] | list[str]:
+    texts = [*values, *values.values()] if isinstance(values, dict) else values
+    if sum(len(text.encode()) for text in texts) > MAX_ENVIRONMENT_BYTES:
+        raise ValueError(f"comes to more than {MAX_ENVIRONMENT_BYTES >> 10} KiB")
+    return values
+
+
+Value = Annotated[str, AfterValidator(_fits_exec)]
+Variable = Annotated[str, matching(r"[^=]{1,256}", "a variable's name has no = in it")]
+Environment = Annotated[dict[Variable, Value], Field(max_length=5000), AfterValidator(_bounded)]
+Arguments = Annotated[list[Value], Field(max_length=5000), AfterValidator(_bounded)]
+Text = Annotated[str, Field(min_length=1, max_length=4096), ONE_LINE]
+LongText = Annotated[str, Field(min_length=1, max_length=MAX_VALUE_BYTES), ONE_LINE]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+CountOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
+Megabytes = Annotated[int, Field(ge=0, le=MAX_MEMORY_MB)]
+Seconds = Annotated[int, Field(ge=0, le=MAX_TIME_S)]
+
+
+class JobOptions(Input):
+    """One field for each directive. In a request, a field overrides the script's directive."""
+
+    name: Annotated[Line, Field(min_length=1)] | None = None
+    account: Line | None = None
+    partition: Text | None = None
+    """One name, or several with commas: the job runs in the first that has room."""
+    qos: Line | None = None
+    os: Os | None = None
+    image: Line | None = None
+    constraint: Text | None = None
+    nodes: Count | None = None
+    """Exactly this many or, with `max_nodes`, the fewest."""
+    max_nodes: Count | None = None
+    tasks: Count | None = None
+    tasks_per_node: Count | None = None
+    cpus_per_task: Annotated[float, Field(ge=0.001, le=MAX_CPUS)] | None = None
+    cpus_per_gpu: Count | None = None
+    memory_mb: Megabytes | None = None
+    """On each node. 0 asks for all of it."""
+    memory_per_cpu_mb: Megabytes | None = None
+    memory_per_gpu_mb: Megabytes | None = None
+    gpus: CountOrZero | None = None
+    """On each node."""
+    gpus_per_job: CountOrZero | None = None
+    gpus_per_task: CountOrZero | None = None
+    gpu_type: Tag | None = None
+    tmp_mb: Megabytes | None = None
+    time_limit_s: Seconds | None = None
+    """0 asks for as long as the partition allows."""
+    time_min_s: Seconds | None = None
+    array: LongText | None = None
+    dependency: LongText | None = None
+    begin: Text | None = None
+    deadline: Text | None = None
+    hold: bool | None = None
+    exclusive: bool | None = None
+    requeue: bool | None = None
+    nice: Annotated[int, Field(ge=-(2**31) + 1, le=2**31 - 1)] | None = None
+    node_list: HostList | None = None
+    exclude_nodes: HostList | None = None
+    workdir: Text | None = None
+    output: Text | None = None
+    error: Text | None = None
+    open_mode: Literal["append", "truncate"] | None = None
+    export: LongText | None = None
+    signal: Line | None = None
+    mail_type: Line | None = None
+    mail_user: Line | None = None
+    licenses: Text | None = None
+    reservation: Line | None = None
+    comment: Text | None = None
+
+
+class JobRequest(JobOptions):
+    script: Annotated[str, Field(max_length=MAX_SCRIPT_BYTES)]
+    arguments: Arguments | None = None
+    environment: Environment | None = None
+    """Set for the job, whatever `export` says."""
+    ignore_pbs: bool = False
+    script_name: Annotated[Line, Field(min_length=1)] | None = None
+    """The script's file name, which names a job that has no other name."""
+    submit_dir: Text | None = None
+    """Where the submitting command ran: the default working folder."""
+    submit_environment: Environment | None = None
+    """The submitting command's environment, of which `export` chooses what reaches the job."""
+
+    model_config = Input.model_config | {
+        "json_schema_extra": {"examples": [{"script": "#!/bin/bash\n#SBATCH -t 5\necho hello\n"}]}
+    }
+
+
+class ResolvedJob(BaseModel):
+    """A request with its defaults filled in. Null where placement decides."""
+
+    name: str
+    account: str
+    partition: str
+    qos: str | None = None
+    os: str = "linux"
+    image: str | None = None
+    constraint: str | None = None
+    nodes: int | None = None
+    min_nodes: int = 1
+    max_nodes: int | None = None
+    tasks: int | None = None
+    tasks_per_node: int | None = None
+    cpus_per_task: float = 1
+    cpus_per_gpu: int | None = None
+    cpus: float | None = None
+    """Over all its nodes."""
+    memory_mb: int | None = None
+    memory_per_cpu_mb: int | None = None
+    memory_per_gpu_mb: int | None = None
+    gpus: int | None = 0
+    gpus_per_job: int | None = None
+    gpus_per_task: int | None = None
+    gpu_type: str | None = None
+    tmp_mb: int | None = None
+    time_limit_s: int | None = None
+    time_min_s: int | None = None
+    array: str | None = None
+    array_size: int | None = None
+    array_throttle: int | None = None
+    dependency: str | None = None
+    begin: datetime | None = None
+    deadline: datetime | None = None
+    hold: bool = False
+    exclusive: bool = False
+    requeue: bool = True
+    nice: int = 0
+    node_list: str | None = None
+    exclude_nodes: str | None = None
+    signal: str | None = None
+    mail_type: str | None = None
+    licenses: str | None = None
+    reservation: str | None = None
+    mock: bool = False
+    """It runs, or can only run, on simulated nodes, which do not run its script."""
+
+    workdir: str | None = None
+    submit_dir: str | None = None
+    output: str | None = None
+    error: str | None = None
+    open_mode: str | None = None
+    export: str | None = None
+    arguments: list[str] | None = None
+    environment: dict[str, str] | None = None
+    mail_user: str | None = None
+    comment: str | None = None
+
+
+PRIVATE_FIELDS = frozenset(
+    {"workdir", "submit_dir", "output", "error", "open_mode", "export", "arguments"}
+    | {"environment", "mail_user", "comment"}
+)
+"""Null for everyone but the job's owner and admins."""
+
+
+class JobView(ResolvedJob):
+    id: int
+    label: str
+    user: str
+    state: State
+    reason: str | None
+    exit_code: int | None
+    node_names: list[str]
+    array_id: int | None
+    array_index: int | None
+    submitted_at: datetime
+    estimated_start: datetime | None = None
+    started_at: datetime | None
+    ended_at: datetime | None
+    elapsed_s: float | None
+    attempt_count: int
+    warnings: list[str] = []
+
+
+class AllocationView(BaseModel):
+    node: str
+    tasks: int
+    cpus: float
+    memory_mb: int
+    gpu_indexes: list[int]
+
+
+class AttemptView(BaseModel):
+    number: int
+    partition: str
+    mock: bool
+    allocations: list[AllocationView]
+    assigned_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    elapsed_s: float | None
+    outcome: str | None
+    exit_code: int | None
+    pid: int | None
+    cpu_percent: float | None
+    used_cpus: float | None
+    peak_memory_mb: int | None
+    peak_virtual_memory_mb: int | None
+
+
+class EventView(BaseModel):
+    at: datetime
+    state: State
+    message: str | None
+
+
+class JobFilter(BaseModel):
+    states: list[State] = []
+    user: str | None = None
+    account: str | None = None
+    partition: str | None = None
+    name: str | None = None
+    """Any part of it, in any case."""
+    array_id: int | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """Half-open, on the time of submission."""

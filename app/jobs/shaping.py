@@ -1,0 +1,146 @@
+"""Turns a job's options into the shape that the engine places, by Slurm's rules."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from app.engine.model import Shape
+from app.formats import hostlist, units
+from app.formats.constraints import parse_constraint
+from app.inventory.catalog import Catalog, slug
+from app.inventory.models import Partition
+from app.jobs.reading import Reading
+from app.jobs.schemas import JobOptions
+
+
+def settle_counts(reading: Reading) -> None:
+    """Resolves counts that contradict each other, or refuses them."""
+    options = reading.options
+    gpus_named = (options.gpus, options.gpus_per_job, options.gpus_per_task)
+    if options.gpu_type and gpus_named == (None, None, None):
+        options.gpus = 1
+        reading.warn("gpu_type", "A GPU type without a count asks for one GPU on each node.")
+    for option in ("memory_per_gpu_mb", "cpus_per_gpu"):
+        if getattr(options, option) is not None and not (options.gpus or any(gpus_named)):
+            setattr(options, option, None)
+            reading.warn(option, f"{option} has no effect, because the job asks for no GPU.")
+    if options.nodes and options.max_nodes and options.max_nodes < options.nodes:
+        raise reading.refuse("max_nodes", "max_nodes is less than nodes. Swap them.")
+    if options.tasks and options.nodes and options.tasks < options.nodes:
+        reading.warn(
+            "nodes",
+            f"{units.plural(options.tasks, 'task')} cannot use {options.nodes} nodes, "
+            f"so the job asks for {options.tasks}.",
+        )
+        options.nodes, options.max_nodes = options.tasks, None
+    most = options.max_nodes or options.nodes
+    tasks, each = options.tasks, options.tasks_per_node
+    if tasks and each and most and tasks > most * each:
+        raise reading.refuse(
+            "tasks",
+            f"{tasks} tasks do not fit on {units.plural(most, 'node')} at {each} a node. "
+            f"Ask for {most * each} tasks, or for {-(-tasks // each)} nodes.",
+        )
+    if options.gpus_per_job and options.gpus_per_job < (options.nodes or 1) * (options.gpus or 1):
+        raise reading.refuse(
+            "gpus_per_job",
+            f"{units.plural(options.gpus_per_job, 'GPU')} in all is too few for "
+            f"{units.plural(options.nodes or 1, 'node')} with {options.gpus or 1} each. "
+            "Ask for GPUs on each node alone, with --gpus-per-node.",
+        )
+
+
+def needs_of(reading: Reading, site: Catalog, *, may_use_local: bool) -> Shape:
+    """The part of a shape that says which nodes suit it."""
+    options = reading.options
+    named = _nodes(reading, "node_list", site)
+    excluded = _nodes(reading, "exclude_nodes", site)
+    if both := set(named) & set(excluded):
+        raise reading.refuse(
+            "exclude_nodes", f"{hostlist.fold(both)} is both asked for and excluded. Drop one."
+        )
+    most = options.max_nodes or options.nodes or options.tasks
+    if most and len(named) > most:
+        raise reading.refuse(
+            "node_list",
+            f"The job gets every node in its list, and {len(named)} is more than it can use. "
+            f"List at most {most}, or ask for {len(named)} nodes and tasks.",
+        )
+    return Shape(
+        partitions=(),
+        os=options.os or "linux",
+        image=slug(options.image) if options.image else None,
+        features=reading.parse("constraint", parse_constraint) or (),
+        node_list=named,
+        exclude_nodes=excluded,
+        may_use_local=may_use_local,
+    )
+
+
+def shape_of(needs: Shape, options: JobOptions, partitions: Sequence[Partition]) -> Shape:
+    min_nodes, max_nodes, tasks = _counts(options, len(needs.node_list))
+    memory = (options.memory_mb, options.memory_per_cpu_mb, options.memory_per_gpu_mb)
+    if 0 in memory:
+        memory = (0, None, None)
+    elif memory == (None, None, None):
+        memory = (None, partitions[0].default_memory_per_cpu_mb, None)
+    shape = replace(
+        needs,
+        partitions=tuple(partition.name for partition in partitions),
+        min_nodes=min_nodes,
+        max_nodes=max_nodes,
+        tasks=tasks,
+        tasks_per_node=options.tasks_per_node,
+        millicpus_per_task=round((options.cpus_per_task or 1) * 1000),
+        millicpus_per_gpu=(options.cpus_per_gpu or 0) * 1000,
+        exclusive=bool(options.exclusive),
+        memory_mb=memory[0],
+        memory_per_cpu_mb=memory[1],
+        memory_per_gpu_mb=memory[2],
+        gpus_per_node=options.gpus or 0,
+        gpus_per_task=options.gpus_per_task or 0,
+        gpus_per_job=0 if options.gpus_per_task else options.gpus_per_job or 0,
+        time_limit_s=_time_limit(options, partitions),
+    )
+    return replace(shape, gpu_type=options.gpu_type) if shape.wants_gpus else shape
+
+
+def _counts(options: JobOptions, named: int) -> tuple[int, int, int | None]:
+    """The fewest nodes, the most, and the tasks (None if they follow the nodes that it gets)."""
+    low = max(options.nodes or 1, named)
+    high = options.max_nodes or options.nodes
+    tasks = options.tasks
+    job_gpus = options.gpus_per_job or 0
+    if job_gpus and options.gpus_per_task:
+        tasks = tasks or max(1, job_gpus // options.gpus_per_task)
+        job_gpus = 0
+    if job_gpus and options.gpus and high is None:
+        low = high = max(low, job_gpus // options.gpus)
+    if tasks is None:
+        if high is not None and high > low:
+            return low, high, None
+        tasks = low * (options.tasks_per_node or 1)
+        return low, high or max(low, job_gpus), tasks
+    if options.tasks_per_node:
+        low = max(low, -(-tasks // options.tasks_per_node))
+        high = high or low
+    useful = max(tasks, job_gpus, low)
+    return low, min(high or useful, useful), tasks
+
+
+def _time_limit(options: JobOptions, partitions: Sequence[Partition]) -> int | None:
+    most = min((each.max_time_s for each in partitions if each.max_time_s), default=None)
+    asked = options.time_limit_s
+    if asked is None:
+        asked = partitions[0].default_time_s
+    elif asked and not (most and options.time_min_s and options.time_min_s <= most):
+        return asked
+    return min(filter(None, (asked, most)), default=None)
+
+
+def _nodes(reading: Reading, option: str, site: Catalog) -> tuple[str, ...]:
+    names = dict.fromkeys(reading.parse(option, hostlist.expand) or ())
+    if unknown := [name for name in names if name not in site.nodes]:
+        raise reading.refuse(
+            option, f"There is no node {hostlist.fold(unknown)[:200]}. See the list of nodes."
+        )
+    return tuple(sorted(names))

@@ -1,0 +1,77 @@
+"""The one table of legal transitions, and the one function that changes a job's state."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from sqlalchemy import update
+
+from app.jobs.models import job_events, jobs
+from app.platform import outbox
+from app.platform.database import Tx, chunks
+
+State = Literal[
+    "pending",
+    "held",
+    "starting",
+    "running",
+    "completed",
+    "failed",
+    "cancelled",
+    "timeout",
+    "out_of_memory",
+    "node_failed",
+]
+
+STATES: tuple[State, ...] = get_args(State)
+WAITING: tuple[State, ...] = ("pending", "held")
+ON_NODES: tuple[State, ...] = ("starting", "running")
+ACTIVE = WAITING + ON_NODES
+ENDED = tuple(state for state in STATES if state not in ACTIVE)
+
+REACHED_FROM: Mapping[State, tuple[State, ...]] = {
+    "pending": ("held", *ON_NODES),
+    "held": ("pending",),
+    "starting": ("pending",),
+    "running": ("starting",),
+    "completed": ("running",),
+    "failed": ON_NODES,
+    "cancelled": ACTIVE,
+    "timeout": ("running",),
+    "out_of_memory": ("running",),
+    "node_failed": ON_NODES,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    job_id: int
+    message: str | None = None
+    """For the job's event."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Other columns of the job, set only if it moves."""
+
+
+def transition(
+    tx: Tx, moves: Sequence[Move], to: State, *, only_from: tuple[State, ...] = STATES
+) -> set[int]:
+    """Moves each job that may legally reach `to`, by compare-and-set. Returns those that moved."""
+    sources = [state for state in REACHED_FROM[to] if state in only_from]
+    moved: set[int] = set()
+    for some in chunks(move.job_id for move in moves):
+        change = update(jobs).where(jobs.c.id.in_(some), jobs.c.state.in_(sources))
+        moved.update(tx.run(change.values(state=to).returning(jobs.c.id)).scalars())
+    made = [move for move in moves if move.job_id in moved]
+    tx.update_all(jobs, {move.job_id: move.values for move in made})
+    note(tx, [(move.job_id, to, move.message) for move in made])
+    outbox.post(tx, "job", moved)
+    return moved
+
+
+def note(tx: Tx, events: Sequence[tuple[int, str, str | None]]) -> None:
+    """Appends (job id, its state, message) to the jobs' histories."""
+    rows = [
+        {"job_id": job_id, "at": tx.now, "state": state, "message": message}
+        for job_id, state, message in events
+    ]
+    tx.insert_all(job_events, rows)

@@ -1,0 +1,160 @@
+"""Stores admitted requests as jobs, many to a transaction."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sqlalchemy import select, tuple_
+
+from app.identity.caller import Caller
+from app.jobs import admission, dependencies, reading, states
+from app.jobs.admission import Admitted
+from app.jobs.models import OWN_SOURCE, dependents, jobs, shapes, submissions
+from app.jobs.schemas import JobRequest
+from app.platform import counters, outbox
+from app.platform.database import Tx
+from app.platform.errors import Invalid, Refusal
+
+Key = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Submit:
+    caller: Caller
+    request: JobRequest
+    idempotency_key: str | None = None
+
+    @property
+    def key(self) -> Key | None:
+        return (self.caller.id, self.idempotency_key) if self.idempotency_key else None
+
+    def digest(self) -> str:
+        # The shell's environment differs between two runs of the same command.
+        asked = self.request.model_dump(exclude_defaults=True, exclude={"submit_environment"})
+        return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
+
+
+def judge(tx: Tx, submit: Submit) -> Admitted | Refusal:
+    """The slow part of a submission, which needs no write lock."""
+    try:
+        return admission.admit(tx, submit.caller, reading.read(submit.request))
+    except Refusal as refusal:
+        return refusal
+
+
+def store(tx: Tx, judged: Sequence[tuple[Submit, Admitted | Refusal]]) -> list[int | Refusal]:
+    """For each request, the id of its (first) job, or why it has none.
+
+    A repeated key gets its first answer again, even if the job would be refused today.
+    """
+    tx.lock("submit")
+    earlier = _earlier(tx, [submit.key for submit, _ in judged if submit.key])
+    next_id = first_id = counters.current(tx, "job") + 1
+    results: list[int | Refusal] = []
+    new: list[tuple[int, Submit, Admitted]] = []
+    for submit, verdict in judged:
+        if submit.key in earlier:
+            job_id, digest = earlier[submit.key]
+            results.append(job_id if digest == submit.digest() else _reused_key(job_id))
+        elif isinstance(verdict, Refusal):
+            results.append(verdict)
+        else:
+            results.append(next_id)
+            new.append((next_id, submit, verdict))
+            if submit.key:
+                earlier[submit.key] = (next_id, submit.digest())
+            next_id += len(verdict.array.indexes) if verdict.array else 1
+    if new:
+        counters.take(tx, "job", next_id - first_id)
+        _insert(tx, new)
+    return results
+
+
+def _earlier(tx: Tx, keys: list[Key]) -> dict[Key | None, tuple[int, str]]:
+    if not keys:
+        return {}
+    key = (submissions.c.user_id, submissions.c.idempotency_key)
+    query = select(*key, submissions.c.id, submissions.c.request_digest).where(
+        # The two plain terms let SQLite use the index, which it does not for a tuple alone.
+        key[0].in_({user_id for user_id, _ in keys}),
+        key[1].in_({text for _, text in keys}),
+        tuple_(*key).in_(keys),
+    )
+    return {(user_id, text): (first, digest) for user_id, text, first, digest in tx.run(query)}
+
+
+def _reused_key(job_id: int) -> Invalid:
+    return Invalid(
+        f"That Idempotency-Key made job {job_id} from a different request. Use a new key.",
+        field="Idempotency-Key",
+    )
+
+
+def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> None:
+    distinct = {admitted.shape.key: admitted.shape for _, _, admitted in new}
+    tx.run(
+        tx.upsert(shapes).on_conflict_do_nothing(),
+        [{"key": key, "body": asdict(shape)} for key, shape in distinct.items()],
+    )
+    tx.insert_all(submissions, [_submission_row(*each) for each in new])
+    rows = [row for first, _, admitted in new for row in _job_rows(tx, first, admitted)]
+    tx.insert_all(jobs, rows)
+    tx.insert_all(
+        dependents,
+        [
+            {"subject": subject, "submission_id": first}
+            for first, _, each in new
+            for subject in dependencies.subjects(
+                each.dependency, each.caller.id, each.resolved.name
+            )
+        ],
+    )
+    states.note(tx, [(row["id"], row["state"], "Submitted.") for row in rows])
+    outbox.post(tx, "job", [row["id"] for row in rows])
+
+
+def _submission_row(first_id: int, submit: Submit, admitted: Admitted) -> dict[str, Any]:
+    resolved = admitted.resolved
+    texts = [admitted.script, *admitted.environment.values(), *(resolved.arguments or ())]
+    return {
+        "id": first_id,
+        "user_id": submit.caller.id,
+        "idempotency_key": submit.idempotency_key,
+        "request_digest": submit.digest() if submit.key else None,
+        "requested_time_s": admitted.requested_time_s,
+        "throttle": resolved.array_throttle,
+        "task_count": resolved.array_size or 1,
+        "size_bytes": sum(map(len, texts)) + sum(map(len, admitted.environment)),
+        "resolved": resolved.model_dump(mode="json", exclude_defaults=True),
+        "warnings": admitted.warnings,
+        "environment": admitted.environment,
+        "script": admitted.script,
+    }
+
+
+def _job_rows(tx: Tx, first_id: int, admitted: Admitted) -> list[dict[str, Any]]:
+    resolved = admitted.resolved
+    shared = {
+        "source": OWN_SOURCE,
+        "submission_id": first_id,
+        "user_id": admitted.caller.id,
+        "account_id": admitted.account_id,
+        "name": resolved.name,
+        "partition": resolved.partition,
+        "shape_key": admitted.shape.key,
+        "state": "held" if resolved.hold else "pending",
+        "reason": "Held at submission. Release it to let it run." if resolved.hold else None,
+        "nice": resolved.nice,
+        "time_limit_s": resolved.time_limit_s,
+        "not_before": resolved.begin,
+        "awaits_dependency": admitted.dependency is not None,
+        "submitted_at": tx.now,
+    }
+    if admitted.array is None:
+        return [shared | {"id": first_id, "label": str(first_id), "array_index": None}]
+    return [
+        shared | {"id": job_id, "label": f"{first_id}_{index}", "array_index": index}
+        for job_id, index in enumerate(admitted.array.indexes, start=first_id)
+    ]

@@ -1,0 +1,1 @@
+"""Scheduling and charging rules, as one versioned document."""

@@ -1,0 +1,45 @@
+"""The policy in force, and those before it."""
+
+from sqlalchemy import select
+
+from app.identity import audit
+from app.identity.caller import Caller
+from app.platform import counters, outbox
+from app.platform.database import Tx
+from app.platform.wakeups import CHARGE
+from app.policy.models import PolicyVersion, policy_versions
+from app.policy.schemas import Policy, PolicyView
+
+LEDGER_LOCK = "ledger"
+"""Held while charging, so that a new policy cannot slip in behind a charge."""
+
+
+def history(tx: Tx) -> list[PolicyView]:
+    """Oldest first. A site has one from its first start."""
+    known: list[PolicyView] = tx.memo.get("policies", [])
+    latest = counters.current(tx, "policy")
+    if len(known) < latest:
+        known = [
+            PolicyView(version=row.id, since=row.since, policy=Policy.model_validate(row.body))
+            for row in tx.run(select(policy_versions).order_by(policy_versions.c.id))
+        ]
+        if "policy changed" not in tx.info:  # it may yet roll back
+            tx.memo["policies"] = known
+    return known[:latest]
+
+
+def in_force(tx: Tx) -> PolicyView:
+    return history(tx)[-1]
+
+
+def adopt(tx: Tx, caller: Caller, policy: Policy) -> PolicyView:
+    caller.require_admin("change the policy")
+    tx.lock(LEDGER_LOCK)
+    (version,) = counters.take(tx, "policy")
+    body = policy.model_dump(mode="json")
+    tx.add(PolicyVersion(id=version, since=tx.now, body=body))
+    tx.info["policy changed"] = True
+    audit.record(tx, caller, "policy.adopt", str(version), **body)
+    outbox.post(tx, "site")
+    tx.wake(CHARGE)
+    return PolicyView(version=version, since=tx.now, policy=policy)

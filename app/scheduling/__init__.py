@@ -1,0 +1,1 @@
+"""Feeds the engine from the tables, and commits what it plans."""

@@ -1,0 +1,112 @@
+"""The one place where jobs are given resources. It takes no plan on trust."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import select
+
+from app.engine.model import Free
+from app.engine.planning import Start
+from app.formats import hostlist
+from app.inventory import nodes
+from app.jobs import holdings, states
+from app.jobs.models import allocations, attempts, jobs
+from app.jobs.states import Move
+from app.platform import counters
+from app.platform.database import Record, Tx
+from app.platform.wakeups import agent_topic
+
+_JOBS = select(jobs.c.id, jobs.c.shape_key, jobs.c.attempt_count, jobs.c.state)
+
+
+def apply_starts(tx: Tx, starts: Sequence[Start]) -> int:
+    """Commits each start that still fits, whole or not at all. Returns how many did."""
+    if not starts:
+        return 0
+    tx.lock(nodes.QUEUE_LOCK)
+    wanted = jobs.c.id.in_([start.job_id for start in starts])
+    # The state is checked here and not in SQL, where it would tempt a scan of the whole queue.
+    pending = {row.id: row for row in tx.run(_JOBS.where(wanted)) if row.state == "pending"}
+    hosts = nodes.find_all(tx, {each.node for start in starts for each in start.allocations})
+    free = _free(tx, hosts)
+    granted: list[tuple[Start, int]] = []
+    for start in starts:
+        job = pending.pop(start.job_id, None)
+        if job and job.shape_key == start.shape.key and _take(start, hosts, free):
+            granted.append((start, job.attempt_count + 1))
+    if granted:
+        _record(tx, granted, hosts)
+    return len(granted)
+
+
+def _free(tx: Tx, hosts: Mapping[str, Record]) -> dict[str, Free]:
+    free = {
+        name: Free(row.cpus * 1000, row.memory_mb, tuple(range(row.gpus)))
+        for name, row in hosts.items()
+        if row.online and row.service == "active"
+    }
+    for _, held in holdings.on_nodes(tx, [hosts[name].id for name in free]):
+        free[held.node] = free[held.node].less(held)
+    return free
+
+
+def _take(start: Start, hosts: Mapping[str, Record], free: dict[str, Free]) -> bool:
+    left: dict[str, Free] = {}
+    for each in start.allocations:
+        room = left.get(each.node) or free.get(each.node)
+        if room is None or not room.holds(each):
+            return False
+        host = hosts[each.node]
+        if host.os != start.shape.os or (host.local and not start.shape.may_use_local):
+            return False
+        left[each.node] = room.less(each)
+    free.update(left)
+    return True
+
+
+def _record(tx: Tx, granted: Sequence[tuple[Start, int]], hosts: Mapping[str, Record]) -> None:
+    ids = counters.take(tx, "attempt", len(granted))
+    revisions = counters.take(tx, "order", len(granted))
+    attempt_rows, allocation_rows, moves = [], [], []
+    for (start, number), attempt_id, revision in zip(granted, ids, revisions, strict=True):
+        held = start.allocations
+        first = hosts[held[0].node]
+        gpus = sum(len(each.gpu_indexes) for each in held)
+        attempt_rows.append(
+            {
+                "id": attempt_id,
+                "job_id": start.job_id,
+                "number": number,
+                "agent_id": first.agent_id,
+                "revision": revision,
+                "live": True,
+                "partition": start.partition,
+                "millicpus": sum(each.millicpus for each in held),
+                "memory_mb": sum(each.memory_mb for each in held),
+                "gpus": gpus,
+                "gpu_type": first.gpu_type if gpus else None,
+                "mock": first.mock,
+                "assigned_at": tx.now,
+                "unsettled": True,
+            }
+        )
+        allocation_rows += [
+            {
+                "attempt_id": attempt_id,
+                "position": position,
+                "node_id": hosts[each.node].id,
+                "live": True,
+                "tasks": each.tasks,
+                "millicpus": each.millicpus,
+                "memory_mb": each.memory_mb,
+                "gpu_indexes": list(each.gpu_indexes),
+            }
+            for position, each in enumerate(held)
+        ]
+        where = first.name if len(held) == 1 else hostlist.fold(each.node for each in held)
+        message = f"Placed on {where}{' (simulated)' if first.mock else ''}."
+        values = {"attempt_id": attempt_id, "attempt_count": number, "partition": start.partition}
+        moves.append(Move(start.job_id, message, values))
+        tx.wake(agent_topic(first.agent_id))
+    tx.insert_all(attempts, attempt_rows)
+    tx.insert_all(allocations, allocation_rows)
+    states.transition(tx, moves, "starting")

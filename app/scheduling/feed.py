@@ -1,0 +1,61 @@
+"""Turns rows into the changes that the engine takes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sqlalchemy import select
+
+from app.engine.changes import Change, JobRemoved, JobRunning, JobWaiting, PartitionSet
+from app.engine.model import Partition, Throttle
+from app.inventory import catalog
+from app.inventory.models import partitions
+from app.jobs import holdings, lookup, states
+from app.jobs.models import OWN_SOURCE, jobs, submissions
+from app.platform.database import Record, Tx, chunks
+
+_JOBS = (
+    select(
+        jobs.c.id,
+        jobs.c.state,
+        jobs.c.shape_key,
+        jobs.c.nice,
+        jobs.c.not_before,
+        jobs.c.awaits_dependency,
+        jobs.c.attempt_id,
+        jobs.c.submission_id,
+        submissions.c.throttle,
+    )
+    .join(submissions, submissions.c.id == jobs.c.submission_id)
+    .where(jobs.c.source == OWN_SOURCE)
+)
+
+
+def everything(tx: Tx) -> Iterator[Change]:
+    for row in tx.run(select(partitions)):
+        yield PartitionSet(Partition(row.name, row.max_time_s))
+    yield from catalog.node_changes(tx)
+    in_play = jobs.c.state.in_(("pending", *states.ON_NODES))
+    for rows in chunks(tx.run(_JOBS.where(in_play).order_by(jobs.c.id))):
+        yield from _job_changes(tx, rows)
+
+
+def changed(tx: Tx, node_ids: Iterable[int], job_ids: Iterable[int]) -> Iterator[Change]:
+    yield from catalog.node_changes(tx, node_ids)
+    for some in chunks(sorted(job_ids)):
+        yield from _job_changes(tx, tx.run(_JOBS.where(jobs.c.id.in_(some))).all())
+
+
+def _job_changes(tx: Tx, rows: Sequence[Record]) -> Iterator[Change]:
+    shapes = lookup.shapes_by_key(tx, (row.shape_key for row in rows if row.state == "pending"))
+    held = holdings.of_attempts(
+        tx, (row.attempt_id for row in rows if row.state in states.ON_NODES)
+    )
+    for row in rows:
+        throttle = Throttle(row.submission_id, row.throttle) if row.throttle else None
+        if row.state in states.ON_NODES:
+            array_id = throttle.array_id if throttle else None
+            yield JobRunning(row.id, tuple(held[row.attempt_id]), array_id)
+        elif row.state == "pending" and not row.awaits_dependency:
+            not_before = row.not_before and row.not_before.timestamp()
+            yield JobWaiting(row.id, shapes[row.shape_key], row.nice, not_before, throttle)
+        else:
+            yield JobRemoved(row.id)

@@ -1,0 +1,126 @@
+"""Nodes with what runs on them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, case, func, select
+
+from app.formats import units
+from app.identity.caller import Caller
+from app.identity.models import accounts, users
+from app.inventory import nodes as node_service
+from app.inventory.models import nodes, partition_nodes, partitions
+from app.jobs import holdings
+from app.jobs.models import allocations, attempts, jobs
+from app.platform.database import Record, Tx
+from app.platform.errors import Conflict, Invalid, NotFound
+from app.platform.schemas import Page, page_of
+from app.scheduling.schemas import NodeFilter, NodeView, Tenant
+
+_HERE = (allocations.c.node_id == nodes.c.id, allocations.c.live)
+_BUSY = select(func.coalesce(func.sum(allocations.c.millicpus), 0)).where(*_HERE).scalar_subquery()
+_STATE = case(
+    (nodes.c.service == "retired", "retired"),
+    (nodes.c.service == "drained", case((_BUSY > 0, "draining"), else_="drained")),
+    (~nodes.c.online, "down"),
+    (_BUSY == 0, "idle"),
+    (nodes.c.cpus * 1000 > _BUSY, "mixed"),
+    else_="allocated",
+)
+_NODES = select(nodes, _STATE.label("state"))
+
+
+def list_nodes(tx: Tx, chosen: NodeFilter, limit: int, cursor: str | None = None) -> Page[NodeView]:
+    query = _filtered(_NODES, chosen).order_by(nodes.c.sort_key, nodes.c.id).limit(limit + 1)
+    if cursor:
+        last = node_service.find_all(tx, [cursor]).get(cursor)
+        if last is None:
+            raise Invalid("cursor: pass the `next` of the page before, unchanged.", field="cursor")
+        tie = (nodes.c.sort_key == last.sort_key) & (nodes.c.id > last.id)
+        query = query.where((nodes.c.sort_key > last.sort_key) | tie)
+    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.name)
+    return Page(items=_views(tx, rows), next=following)
+
+
+def count_by_state(tx: Tx, chosen: NodeFilter) -> dict[str, int]:
+    return Counter(tx.run(_filtered(select(_STATE).select_from(nodes), chosen)).scalars())
+
+
+def get_nodes(tx: Tx, names: Sequence[str]) -> list[NodeView]:
+    query = _NODES.where(nodes.c.name.in_(names)).order_by(nodes.c.sort_key)
+    return _views(tx, tx.run(query).all())
+
+
+def get_node(tx: Tx, name: str) -> NodeView:
+    for view in get_nodes(tx, [name]):
+        return view
+    raise NotFound(f"There is no node {name}.")
+
+
+def retire_node(tx: Tx, caller: Caller, name: str, reason: str) -> None:
+    caller.require_admin("retire nodes")
+    tx.lock(node_service.QUEUE_LOCK)
+    if held := holdings.on_nodes(tx, [node_service.require(tx, name).id]):
+        raise Conflict(
+            f"{name} is running {units.plural(len(held), 'job')}. "
+            "Drain it, and retire it once it is empty."
+        )
+    node_service.set_service(tx, caller, name, "retired", reason)
+
+
+def _filtered(query: Select[Any], chosen: NodeFilter) -> Select[Any]:
+    query = query.where(
+        _STATE.in_([chosen.state]) if chosen.state else nodes.c.service != "retired"
+    )
+    if chosen.partition:
+        members = select(partition_nodes.c.node_id).join(partitions)
+        query = query.where(nodes.c.id.in_(members.where(partitions.c.name == chosen.partition)))
+    if chosen.os:
+        query = query.where(nodes.c.os == chosen.os)
+    if chosen.name:
+        query = query.where(nodes.c.name.icontains(chosen.name, autoescape=True))
+    return query
+
+
+def _views(tx: Tx, rows: Sequence[Record]) -> list[NodeView]:
+    ids = [row.id for row in rows]
+    member_of: dict[int, list[str]] = {node_id: [] for node_id in ids}
+    joins = select(partition_nodes.c.node_id, partitions.c.name).join(partitions)
+    for node_id, name in tx.run(joins.where(partition_nodes.c.node_id.in_(ids)).order_by("name")):
+        member_of[node_id].append(name)
+    tenants: dict[int, list[Tenant]] = {node_id: [] for node_id in ids}
+    query = (
+        select(
+            allocations,
+            attempts.c.job_id,
+            jobs.c.label,
+            jobs.c.name,
+            users.c.name.label("user"),
+            accounts.c.name.label("account"),
+        )
+        .join(attempts, attempts.c.id == allocations.c.attempt_id)
+        .join(jobs, jobs.c.id == attempts.c.job_id)
+        .join(users, users.c.id == jobs.c.user_id)
+        .join(accounts, accounts.c.id == jobs.c.account_id)
+        .where(allocations.c.live, allocations.c.node_id.in_(ids))
+    )
+    for held in sorted(tx.run(query), key=lambda held: held.attempt_id):
+        tenants[held.node_id].append(Tenant(**held._mapping, cpus=held.millicpus / 1000))
+    return [
+        NodeView(
+            **{**row._mapping, "reason": row.reason or _why_down(row)},
+            allocated_cpus=round(sum(each.cpus for each in tenants[row.id]), 3),
+            allocated_memory_mb=sum(each.memory_mb for each in tenants[row.id]),
+            allocated_gpus=sum(len(each.gpu_indexes) for each in tenants[row.id]),
+            partitions=member_of[row.id],
+            jobs=tenants[row.id],
+        )
+        for row in rows
+    ]
+
+
+def _why_down(row: Record) -> str | None:
+    if row.state != "down":
+        return None
+    return "Its agent is not reporting." if row.agent_id else "It has no agent yet."

@@ -1,0 +1,106 @@
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from app.jobs.schemas import ResolvedJob
+
+NodeState = Literal["idle", "mixed", "allocated", "draining", "drained", "down", "retired"]
+
+
+class Tenant(BaseModel):
+    """One job's share of one node."""
+
+    job_id: int
+    label: str
+    name: str
+    user: str
+    account: str
+    cpus: float
+    memory_mb: int
+    gpu_indexes: list[int]
+
+
+class NodeView(BaseModel):
+    name: str
+    state: NodeState
+    reason: str | None
+    os: str
+    bootable: list[str]
+    cpus: int
+    memory_mb: int
+    gpus: int
+    gpu_type: str | None
+    allocated_cpus: float
+    allocated_memory_mb: int
+    allocated_gpus: int
+    mock: bool
+    local: bool
+    partitions: list[str]
+    image: str | None
+    features: list[str]
+    model: str
+    cpu_model: str
+    network: str
+    note: str
+    reboot_time_s: int | None
+    jobs: list[Tenant]
+
+
+class NodeFilter(BaseModel):
+    partition: str | None = None
+    state: NodeState | None = None
+    """Retired nodes are listed only when this asks for them."""
+    os: str | None = None
+    name: str | None = None
+    """Any part of it."""
+
+
+class PartitionView(BaseModel):
+    name: str
+    description: str
+    default: bool
+    manager: str
+    nodes: str
+    node_count: int
+    usable_node_count: int
+    """Those that are up and not drained."""
+    mock: bool
+    """All of its nodes are simulated."""
+    permitted: bool
+    """Whether the caller may submit to it."""
+    max_time_s: int | None
+    default_time_s: int | None
+    default_memory_per_cpu_mb: int | None
+    overcommit_for_gpus: bool
+    max_cpus_per_node: int
+    max_memory_mb_per_node: int
+    max_gpus_per_node: int
+    cpus: int
+    allocated_cpus: float
+    free_cpus: float
+    """On usable nodes, as are the free GPUs."""
+    gpus: dict[str, int]
+    """By type, as are the next two. Untyped GPUs go under `gpu`."""
+    allocated_gpus: dict[str, int]
+    free_gpus: dict[str, int]
+    jobs_running: int
+    jobs_waiting: int
+    typical_wait_s: float | None
+    """The median over its recent starts."""
+
+
+class Quote(BaseModel):
+    starts_now: bool
+    estimated_start: datetime | None
+    """Known only for a job that would start now."""
+    billing_units_per_hour: float
+    """For one task of an array, as is the next."""
+    max_billing_units: float | None
+    """If it runs to its time limit."""
+
+
+class Preview(BaseModel):
+    job: ResolvedJob
+    warnings: list[str]
+    quote: Quote

@@ -1,0 +1,1 @@
+"""The site file, and the first start of a site."""

@@ -1,0 +1,217 @@
+"""Makes the database agree with a site file, through the same services that REST calls.
+
+An entry in the file is the whole truth about the thing that it names. What the file does not name
+is kept: removing something is never a side effect.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from app.formats import hostlist
+from app.identity import accounts, users
+from app.identity.caller import Caller
+from app.identity.schemas import AccountChange, AccountSpec, UserChange, UserSpec
+from app.inventory import nodes, partitions, site
+from app.inventory.schemas import PartitionChange, SiteSpec
+from app.platform.database import Tx
+from app.platform.errors import Forbidden, Refusal
+from app.policy import versions
+from app.site.document import FILE_KEYS, MAX_ENTRIES, Place, SiteFile
+from app.site.snapshot import Snapshot, in_file_terms, take_snapshot
+
+
+class Difference(BaseModel):
+    kind: str
+    name: str
+    action: Literal["add", "change"]
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+
+class Applied(BaseModel):
+    differences: list[Difference] = []
+    kept: list[str] = []
+    """What the site has and the file does not name."""
+    warnings: list[str] = []
+
+
+def apply_site_file(tx: Tx, caller: Caller, file: SiteFile) -> Applied:
+    """To see the difference alone, call this and roll the transaction back."""
+    caller.require_admin("apply a site file")
+    tx.lock(nodes.QUEUE_LOCK)
+    work = _Application(tx, caller, file, take_snapshot(tx))
+    work.apply_site()
+    work.apply_nodes()
+    work.apply_partitions()
+    work.apply_people()
+    work.apply_rules()
+    return work.applied
+
+
+class _Application:
+    def __init__(self, tx: Tx, caller: Caller, file: SiteFile, now: Snapshot) -> None:
+        self.tx, self.caller, self.file, self.now = tx, caller, file, now
+        self.wanted = file.document
+        self.applied = Applied()
+
+    def apply_site(self) -> None:
+        if (spec := self.wanted.site) and self._differs("site", spec.name, self.now.site, spec):
+            site.change_site(self.tx, self.caller, SiteSpec(**spec.model_dump()))
+
+    def apply_nodes(self) -> None:
+        seen: set[str] = set()
+        for index, entry in enumerate(self.wanted.nodes):
+            names, spec = hostlist.expand(entry.names), entry.spec()
+            if twice := seen.intersection(names):
+                message = f"{hostlist.fold(twice)[:200]} is in an earlier entry too; list it once"
+                raise self.file.refuse(("nodes", index, "names"), message)
+            seen.update(names)
+            if len(seen) > MAX_ENTRIES:
+                message = f"a site may have at most {MAX_ENTRIES:,} nodes"
+                raise self.file.refuse(("nodes", index, "names"), message)
+            alike: dict[str, list[str]] = {}
+            for name in names:
+                old = self.now.nodes.get(name)
+                alike.setdefault(old.model_dump_json() if old else "", []).append(name)
+            with self._blaming("nodes", index):
+                nodes.check_names(names)
+                for some in alike.values():
+                    old = self.now.nodes.get(some[0])
+                    if self._differs("node", hostlist.fold(some), old, spec):
+                        save = nodes.change_nodes if old else nodes.create_nodes
+                        save(self.tx, self.caller, some, spec)
+        if absent := self.now.nodes.keys() - seen - self.now.retired:
+            self.applied.kept.append(f"node {hostlist.fold(absent)}")
+
+    def apply_partitions(self) -> None:
+        entries = self.wanted.partitions
+        self._note_names("partitions", entries, self.now.partitions)
+        for index in [index for index, entry in enumerate(entries) if entry.default][1:]:
+            message = "only one partition can be the default; remove this line"
+            raise self.file.refuse(("partitions", index, "default"), message)
+        for index, entry in enumerate(entries):
+            spec, old = entry.spec(), self.now.partitions.get(entry.name)
+            spec.nodes = hostlist.fold(set(hostlist.expand(spec.nodes)) - self.now.retired)
+            with self._blaming("partitions", index):
+                if not self._differs("partition", spec.name, old, spec):
+                    continue
+                if old:
+                    change = PartitionChange(**spec.model_dump(exclude={"name"}))
+                    partitions.change_partition(self.tx, self.caller, spec.name, change)
+                else:
+                    partitions.create_partition(self.tx, self.caller, spec)
+            if spec.overcommit_for_gpus:
+                self.applied.warnings.append(
+                    f"Partition {spec.name}: overcommit_for_gpus is stored, but this release "
+                    "never overcommits CPUs."
+                )
+
+    def apply_people(self) -> None:
+        """Users come before the accounts that list them, and get their default accounts after."""
+        declared = {spec.name: spec for spec in self.wanted.users}
+        listed = {name for spec in self.wanted.accounts for name in (*spec.members, *spec.pis)}
+        self._note_names("users", self.wanted.users, self.now.users.keys() - listed)
+        self._note_names("accounts", self.wanted.accounts, self.now.accounts)
+        for name in sorted((listed | declared.keys()) - self.now.users.keys()):
+            users.create_user(self.tx, self.caller, UserSpec(name=name))
+            if name not in declared:
+                self._differs("user", name, None, UserSpec(name=name))
+        for index, spec in self._parents_first():
+            homed = {user.name for user in declared.values() if user.default_account == spec.name}
+            people = {
+                "members": sorted({*spec.members, *spec.pis, *homed}),
+                "pis": sorted({*spec.pis}),
+            }
+            spec, old = spec.model_copy(update=people), self.now.accounts.get(spec.name)
+            if old:
+                old = old.model_copy(
+                    update={"members": sorted(old.members), "pis": sorted(old.pis)}
+                )
+            with self._blaming("accounts", index):
+                if not self._differs("account", spec.name, old, spec):
+                    continue
+                if old:
+                    change = AccountChange(**spec.model_dump(exclude={"name"}))
+                    accounts.change_account(self.tx, self.caller, spec.name, change)
+                else:
+                    accounts.create_account(self.tx, self.caller, spec)
+        # Admins first, so that handing the role from one user to another never leaves none.
+        for index, user in sorted(enumerate(self.wanted.users), key=lambda e: e[1].role != "admin"):
+            if user.name == "admin" and "role" not in user.model_fields_set:
+                user = user.model_copy(update={"role": "admin"})
+            with self._blaming("users", index):
+                if self._differs("user", user.name, self.now.users.get(user.name), user):
+                    fields = UserChange(**user.model_dump(exclude={"name"}))
+                    users.change_user(self.tx, self.caller, user.name, fields)
+
+    def apply_rules(self) -> None:
+        self._note_names("storage_tiers", self.wanted.storage_tiers, self.now.storage_tiers)
+        for tier in self.wanted.storage_tiers:
+            if self._differs(
+                "storage tier", tier.name, self.now.storage_tiers.get(tier.name), tier
+            ):
+                site.save_storage_tier(self.tx, self.caller, tier)
+        policy = self.wanted.policy
+        if policy and self._differs("policy", policy.preset, self.now.policy, policy):
+            versions.adopt(self.tx, self.caller, policy)
+
+    def _parents_first(self) -> list[tuple[int, AccountSpec]]:
+        parents: Mapping[str, str | None] = {
+            spec.name: spec.parent for spec in (*self.now.accounts.values(), *self.wanted.accounts)
+        }
+        depths: dict[str | None, int] = {None: 0}
+        for index, spec in enumerate(self.wanted.accounts):
+            path: dict[str, None] = {}
+            name: str | None = spec.name
+            while name is not None and name not in depths:
+                if name in path:
+                    message = f"the accounts form a loop: {' under '.join([*path, name])[:300]}"
+                    raise self.file.refuse(("accounts", index, "parent"), message)
+                path[name] = None
+                name = parents.get(name)
+            depths |= {each: depths[name] + n for n, each in enumerate(reversed(path), start=1)}
+        return sorted(enumerate(self.wanted.accounts), key=lambda each: depths[each[1].name])
+
+    def _differs(self, kind: str, name: str, old: BaseModel | None, new: BaseModel) -> bool:
+        """Whether the file changes a thing. If it does, records how."""
+        before = old.model_dump(mode="json") if old else {}
+        after = new.model_dump(mode="json", exclude_defaults=old is None)
+        after = {field: value for field, value in after.items() if value != before.get(field)}
+        if old and not after:
+            return False
+        self.applied.differences.append(
+            Difference(
+                kind=kind,
+                name=name,
+                action="change" if old else "add",
+                before=in_file_terms({field: before[field] for field in after if old}),
+                after=in_file_terms({k: v for k, v in after.items() if old or k != "name"}),
+            )
+        )
+        return True
+
+    def _note_names(self, table: str, entries: Sequence[Any], present: Iterable[str]) -> None:
+        """Refuses a name that is given twice, and notes those that are not given."""
+        counts: Counter[str] = Counter()
+        for index, entry in enumerate(entries):
+            counts[entry.name] += 1
+            if counts[entry.name] > 1:
+                message = f"{entry.name} is in an earlier entry too; list it once"
+                raise self.file.refuse((table, index, "name"), message)
+        kind = table.removesuffix("s").replace("_", " ")
+        self.applied.kept += [f"{kind} {name}" for name in sorted(present) if name not in counts]
+
+    @contextmanager
+    def _blaming(self, table: str, index: int) -> Iterator[None]:
+        try:
+            yield
+        except Forbidden:
+            raise
+        except Refusal as refusal:
+            key = FILE_KEYS.get(refusal.field or "", refusal.field)
+            place: Place = (table, index, key) if key else (table, index)
+            raise self.file.refuse(place, refusal.message.removeprefix(f"{key}: ")) from None

@@ -1,0 +1,22 @@
+"""Every table, for migrations and for copying a whole database."""
+
+from importlib import import_module
+
+from sqlalchemy import MetaData
+from sqlmodel import SQLModel
+
+_MODULES = (
+    "app.platform.counters",
+    "app.platform.outbox",
+    "app.identity.models",
+    "app.inventory.models",
+    "app.policy.models",
+    "app.jobs.models",
+    "app.accounting.models",
+)
+
+
+def full_metadata() -> MetaData:
+    for module in _MODULES:
+        import_module(module)
+    return SQLModel.metadata

@@ -1,0 +1,95 @@
+"""The site as the database holds it, in the terms of a site file."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import tomli_w
+from pydantic import BaseModel
+from sqlalchemy import select
+
+from app.formats import hostlist, units
+from app.identity import accounts as account_service
+from app.identity.caller import Caller
+from app.identity.models import accounts, users
+from app.identity.schemas import AccountSpec, UserSpec
+from app.inventory import nodes as node_service
+from app.inventory import partitions, site
+from app.inventory.models import nodes
+from app.inventory.schemas import NodeSpec, PartitionSpec, SiteSpec, StorageTierSpec
+from app.platform.database import Tx
+from app.policy import versions
+from app.policy.schemas import Policy
+from app.site.document import FILE_KEYS
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    site: SiteSpec
+    nodes: dict[str, NodeSpec]
+    retired: set[str]
+    partitions: dict[str, PartitionSpec]
+    users: dict[str, UserSpec]
+    accounts: dict[str, AccountSpec]
+    storage_tiers: dict[str, StorageTierSpec]
+    policy: Policy
+
+
+def take_snapshot(tx: Tx) -> Snapshot:
+    node_rows = tx.run(select(nodes).order_by(nodes.c.sort_key)).all()
+    people = (
+        select(users, accounts.c.name.label("default_account"))
+        .outerjoin(accounts, accounts.c.id == users.c.default_account_id)
+        .order_by(users.c.name)
+    )
+    return Snapshot(
+        site=SiteSpec.model_construct(**site.get_site(tx).model_dump()),
+        nodes={row.name: node_service.spec_of(row) for row in node_rows},
+        retired={row.name for row in node_rows if row.service == "retired"},
+        partitions={spec.name: spec for spec in partitions.list_specs(tx)},
+        users={row.name: UserSpec.model_construct(**row._mapping) for row in tx.run(people)},
+        accounts={
+            view.name: AccountSpec.model_construct(**view.model_dump())
+            for view in account_service.list_accounts(tx)
+        },
+        storage_tiers={spec.name: spec for spec in site.list_storage_tiers(tx)},
+        policy=versions.in_force(tx).policy,
+    )
+
+
+def export_site(tx: Tx, caller: Caller) -> str:
+    """A site file that would rebuild this site. It holds no password, token or retired node."""
+    caller.require_admin("export the site")
+    now = take_snapshot(tx)
+    alike: dict[str, list[str]] = {}
+    for name, spec in now.nodes.items():
+        if name not in now.retired:
+            alike.setdefault(json.dumps(_entry(spec)), []).append(name)
+    tables = {
+        "nodes": [{"names": hostlist.fold(names)} | json.loads(k) for k, names in alike.items()],
+        "partitions": [_entry(spec) for spec in now.partitions.values()],
+        "users": [_entry(spec) for spec in now.users.values()],
+        "accounts": [_entry(spec) for spec in now.accounts.values()],
+        "storage_tiers": [_entry(spec) for spec in now.storage_tiers.values()],
+    }
+    parts = [tomli_w.dumps({"site": now.site.model_dump()})]
+    parts += [
+        f"[[{kind}]]\n{tomli_w.dumps(e)}" for kind, entries in tables.items() for e in entries
+    ]
+    parts.append(tomli_w.dumps({"policy": now.policy.model_dump(mode="json", exclude_none=True)}))
+    return "\n".join(parts)
+
+
+def in_file_terms(fields: dict[str, Any]) -> dict[str, Any]:
+    def written(field: str, value: Any) -> Any:
+        if field in FILE_KEYS and isinstance(value, int):
+            return (units.format_memory if field.endswith("_mb") else units.format_duration)(value)
+        return value
+
+    return {FILE_KEYS.get(field, field): written(field, value) for field, value in fields.items()}
+
+
+def _entry(spec: BaseModel) -> dict[str, Any]:
+    fields = in_file_terms(spec.model_dump(mode="json", exclude_defaults=True))
+    first = ("name", "nodes", "cpus", "memory")
+    return {key: fields[key] for key in first if key in fields} | fields
