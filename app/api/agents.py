@@ -1,0 +1,83 @@
+"""The three exchanges of `app.protocol`."""
+
+import asyncio
+import math
+from contextlib import suppress
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Query, Request
+
+from app import protocol
+from app.api.access import Agent
+from app.jobs import orders, output
+from app.platform.errors import Invalid, TooLarge
+from app.platform.tables import MAX_ID
+from app.platform.wakeups import agent_topic
+from app.web.context import Ctx
+
+router = APIRouter(include_in_schema=False)
+
+_RECHECK_S = 5.0  # the longest that a lost wake-up can delay an order
+_MAX_NUMBER = 2**53
+
+
+@router.post(protocol.WATCH_PATH)
+async def watch(asked: protocol.Watch, agent: Agent, context: Ctx) -> protocol.Orders:
+    _check_numbers(asked.revision, asked.wait_s)
+
+    def look() -> protocol.Orders:
+        with context.database.read() as tx:
+            return orders.orders_for(tx, agent, asked)
+
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + min(asked.wait_s, protocol.MAX_WAIT_S)
+    with context.listeners.listen(agent_topic(agent.id)) as woken:
+        while True:
+            woken.clear()
+            answer = await to_thread.run_sync(look)
+            if answer.orders or answer.census or clock() >= deadline or context.listeners.closed:
+                return answer
+            with suppress(TimeoutError):
+                await asyncio.wait_for(woken.wait(), min(deadline - clock(), _RECHECK_S))
+
+
+@router.post(protocol.REPORT_PATH, status_code=204)
+async def report(facts: protocol.Report, agent: Agent, context: Ctx) -> None:
+    if max(len(facts.nodes), len(facts.attempts)) > protocol.MAX_FACTS:
+        raise TooLarge(f"A report may hold at most {protocol.MAX_FACTS:,} facts of each kind.")
+    for text in (facts.boot_id, *(part for node in facts.nodes for part in (node.name, node.os))):
+        if len(text) > 200 or not text.isprintable():
+            raise Invalid("A name in the report is too long, or is not plain text.")
+    for fact in facts.attempts:
+        _check_numbers(fact.attempt_id, fact.elapsed_s, fact.age_s, fact.exit_code, fact.pid)
+        if usage := fact.usage:
+            _check_numbers(*protocol.encode(usage).values())
+    await context.report((agent, facts))
+
+
+@router.put(protocol.OUTPUT_PATH)
+async def append_output(
+    attempt_id: Annotated[int, Path(ge=1, le=MAX_ID)],
+    offset: Annotated[int, Query(ge=0, le=MAX_ID)],
+    request: Request,
+    agent: Agent,
+    context: Ctx,
+) -> protocol.OutputReceipt:
+    data = await request.body()
+    if len(data) > protocol.MAX_CHUNK_BYTES:
+        raise TooLarge(f"Send output in pieces of at most {protocol.MAX_CHUNK_BYTES:,} bytes.")
+
+    def store() -> protocol.OutputReceipt:
+        with context.database.read() as tx:
+            if not output.may_append(tx, agent, attempt_id):
+                return protocol.OutputReceipt(0, closed=True)
+        return output.append(context.blobs, attempt_id, offset, data)
+
+    return await to_thread.run_sync(store)
+
+
+def _check_numbers(*numbers: float | None) -> None:
+    for number in numbers:
+        if number is not None and (abs(number) > _MAX_NUMBER or math.isnan(number)):
+            raise Invalid("A number in the request is out of range.")

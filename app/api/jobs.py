@@ -1,0 +1,150 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
+
+from app.accounting import usage
+from app.accounting.schemas import Usage
+from app.api.access import Cursor, Limit, Who
+from app.jobs import control, output, views
+from app.jobs.schemas import AttemptView, EventView, JobFilter, JobRequest, JobView
+from app.jobs.submitting import Submit
+from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
+from app.platform.tables import MAX_ID
+from app.scheduling import preview
+from app.scheduling.schemas import Preview
+from app.web import filters
+from app.web.context import Ctx, Db
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+
+@router.post("", status_code=201)
+async def submit_job(
+    request: JobRequest,
+    caller: Who,
+    context: Ctx,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> JobView:
+    """Answers once the job is on disk. For an array, the answer is its first task."""
+    job = await context.submit(Submit(caller, request, idempotency_key or None))
+    response.headers["Location"] = f"/api/v1/jobs/{job.id}"
+    return job
+
+
+@router.post("/preview")
+def preview_job(request: JobRequest, caller: Who, db: Db) -> Preview:
+    with db.read() as tx:
+        return preview.preview(tx, caller, request)
+
+
+@router.get("")
+def list_jobs(
+    caller: Who,
+    db: Db,
+    state: Annotated[list[str] | None, Query()] = None,
+    user: str | None = None,
+    account: str | None = None,
+    partition: str | None = None,
+    name: str | None = None,
+    array_id: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
+    since: str | None = None,
+    until: str | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Page[JobView]:
+    """Newest first. `since` and `until` bound the time of submission."""
+    with db.read() as tx:
+        chosen = JobFilter(
+            states=filters.job_states(state or ()),
+            user=user,
+            account=account,
+            partition=partition,
+            name=name,
+            array_id=array_id,
+            since=filters.moment(tx, since, "since"),
+            until=filters.moment(tx, until, "until"),
+        )
+        return views.list_jobs(tx, caller, chosen, limit, cursor)
+
+
+@router.get("/{id}")
+def get_job(id: str, caller: Who, db: Db) -> JobView:
+    """`id` may also be a label, such as `15_2`."""
+    with db.read() as tx:
+        return views.get_job(tx, caller, id)
+
+
+@router.get("/{id}/script", response_class=PlainTextResponse)
+def get_script(id: str, caller: Who, db: Db) -> str:
+    with db.read() as tx:
+        return views.get_script(tx, caller, id)
+
+
+@router.get("/{id}/output", response_class=PlainTextResponse)
+def get_output(
+    id: str,
+    caller: Who,
+    context: Ctx,
+    offset: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
+    max_bytes: Annotated[int, Query(ge=1, le=MAX_ID)] = output.MAX_OUTPUT_BYTES,
+    attempt: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
+) -> Response:
+    """Resume from `X-Next-Offset` until `X-Output-Complete` is `true`. When `X-Attempt` changes,
+    the job was requeued, and its output starts again at 0."""
+    with context.database.read() as tx:
+        found = output.open_output(tx, context.blobs, caller, id, attempt)
+    end = max(offset, min(found.size_bytes, offset + max_bytes))
+    headers = {
+        "Content-Length": str(end - offset),
+        "X-Next-Offset": str(end),
+        "X-Output-Complete": str(found.complete and end >= found.size_bytes).lower(),
+        "X-Attempt": str(found.attempt),
+    }
+    return StreamingResponse(found.read(offset, end), headers=headers, media_type="text/plain")
+
+
+@router.get("/{id}/events")
+def list_events(
+    id: str, db: Db, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Page[EventView]:
+    with db.read() as tx:
+        return slice_page(views.list_events(tx, id), limit, cursor)
+
+
+@router.get("/{id}/attempts")
+def list_attempts(
+    id: str, db: Db, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
+) -> Page[AttemptView]:
+    with db.read() as tx:
+        return slice_page(views.list_attempts(tx, id), limit, cursor)
+
+
+@router.get("/{id}/usage")
+def get_job_usage(id: str, db: Db) -> Usage:
+    with db.read() as tx:
+        return usage.job_usage(tx, id)
+
+
+@router.post("/{id}/hold")
+def hold_job(id: str, caller: Who, db: Db) -> JobView:
+    with db.write() as tx:
+        control.hold(tx, caller, id)
+        return views.get_job(tx, caller, id)
+
+
+@router.post("/{id}/release")
+def release_job(id: str, caller: Who, db: Db) -> JobView:
+    with db.write() as tx:
+        control.release(tx, caller, id)
+        return views.get_job(tx, caller, id)
+
+
+@router.post("/{id}/cancel")
+def cancel_job(id: str, caller: Who, db: Db) -> JobView:
+    """A running job becomes `cancelled` once its processes are gone. An array's id cancels all of
+    its tasks; a task's label cancels that one."""
+    with db.write() as tx:
+        control.cancel(tx, caller, id)
+        return views.get_job(tx, caller, id)

@@ -1,0 +1,52 @@
+"""Groups concurrent callers into one call, so that they share a transaction and its disk flush."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from anyio import to_thread
+from sqlalchemy.exc import InterfaceError, OperationalError
+
+Asked = TypeVar("Asked")
+Answer = TypeVar("Answer")
+
+
+class Batcher(Generic[Asked, Answer]):
+    """A lone caller waits for nobody: a batch is whoever arrived while the one before ran."""
+
+    def __init__(
+        self, run: Callable[[list[Asked]], Sequence[Answer | Exception]], most: int = 100
+    ) -> None:
+        self._run = run
+        self._most = most
+        self._waiting: list[tuple[Asked, asyncio.Future[Answer]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    async def __call__(self, asked: Asked) -> Answer:
+        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting.append((asked, future))
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await future
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+            answers = await to_thread.run_sync(self._answer, [asked for asked, _ in batch])
+            for (_, future), answer in zip(batch, answers, strict=True):
+                if future.done():  # its request went away
+                    continue
+                if isinstance(answer, Exception):
+                    future.set_exception(answer)
+                else:
+                    future.set_result(answer)
+
+    def _answer(self, batch: list[Asked]) -> Sequence[Answer | Exception]:
+        try:
+            return self._run(batch)
+        except (OperationalError, InterfaceError) as error:
+            return [error] * len(batch)  # it may have committed, so it must not run again
+        except Exception as error:
+            if len(batch) == 1:
+                return [error]
+            return [self._answer([asked])[0] for asked in batch]  # one caller's fault is its own

@@ -1,0 +1,179 @@
+"""The whole server in one process, under a clock that the test moves.
+
+Nothing happens by itself: `settle` runs the scheduler, the agents and the accounting until they
+have nothing left to do. The agents are the real core and mock runner, over the real routes.
+"""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from fastapi.testclient import TestClient
+
+from app import protocol
+from app.accounting import charging
+from app.identity import tokens
+from app.identity.schemas import NewToken
+from app.inventory import agents
+from app.inventory.nodes import LOCAL_AGENT, MOCK_AGENT
+from app.platform import outbox
+from app.platform.blobs import Blobs
+from app.platform.database import Database
+from app.platform.runtime import Runtime
+from app.platform.settings import Settings
+from app.platform.wakeups import DirectWaker
+from app.scheduling import silence
+from app.scheduling.scheduler import Scheduler
+from app.server import create_app
+from app.site import setup
+from app.site.document import read_site_file
+from app.web.context import Context
+from app.web.guard import Guard
+from tests.support.rest import Rest
+from workers.agent.core import Core
+from workers.agent.mock import MockRunner
+
+SITE = Path(__file__).with_name("site.toml").read_text()
+START = datetime(2026, 3, 2, 15, tzinfo=UTC)  # 10:00 on a Monday, in the site's zone
+
+_spare_apps = []  # building the routes takes longer than most tests
+
+
+class Clock:
+    def __init__(self):
+        self.now = START
+
+    def __call__(self):
+        return self.now
+
+    @property
+    def seconds(self):
+        return (self.now - START).total_seconds()
+
+
+class Agent:
+    """Speaks the protocol: by itself in `turn`, or as a test tells it to."""
+
+    def __init__(self, http, token, clock):
+        self._http, self._clock = http, clock
+        self.headers = {"Authorization": f"Bearer {token}"}
+        self.silent = False
+        self.restart()
+
+    def restart(self):
+        self.runner = MockRunner()
+        self.core = Core(self.runner, self._clock.seconds)
+
+    def watch(self, epoch=None, revision=0):
+        body = protocol.encode(protocol.Watch(epoch, revision, wait_s=0))
+        response = self._http.post(protocol.WATCH_PATH, json=body, headers=self.headers)
+        assert response.status_code == 200, response.text
+        return protocol.decode(protocol.Orders, response.json())
+
+    def send(self, report):
+        body = protocol.encode(report)
+        response = self._http.post(protocol.REPORT_PATH, json=body, headers=self.headers)
+        assert response.status_code == 204, response.text
+
+    def report(self, *facts):
+        self.send(protocol.Report("boot", attempts=list(facts)))
+
+    def upload(self, attempt_id, offset, data):
+        path = protocol.OUTPUT_PATH.format(attempt_id=attempt_id)
+        response = self._http.put(
+            path, params={"offset": offset}, content=data, headers=self.headers
+        )
+        assert response.status_code == 200, response.text
+        return protocol.decode(protocol.OutputReceipt, response.json())
+
+    def turn(self):
+        """Returns whether it had anything to say."""
+        if self.silent:
+            return False
+        now = self._clock.seconds
+        ticket = self.core.next_watch()
+        self.core.accept_orders(
+            ticket, self.watch(ticket.request.epoch, ticket.request.revision), now
+        )
+        self.core.poll(now)
+        if report := self.core.next_report(now):
+            self.send(report.request)
+            self.core.acknowledge(report, now)
+        return bool(report)
+
+
+class Cluster:
+    def __init__(self, database_url, folder, site=SITE, *, demo=False):
+        """`database_url` names a database that is migrated and empty."""
+        self.clock = Clock()
+        self.settings = Settings(data_dir=folder, database_url=database_url)
+        self.database = Database(database_url, DirectWaker(), self.clock)
+        self.runtime = Runtime(self.settings, self.database, Blobs(folder / "blobs"))
+        self.scheduler = Scheduler(self.database)
+        self.app = _spare_apps.pop() if _spare_apps else create_app(self.runtime)
+        self.app.state.context = Context(self.runtime)
+        self.http = self.browser()
+        self._users = {}
+        with self.database.write() as tx:
+            setup.set_up(tx, read_site_file(site), demo=demo)
+            secrets = [agents.reissue_token(tx, name) for name in (MOCK_AGENT, LOCAL_AGENT)]
+        self.mock, self.local = (Agent(self.http, secret, self.clock) for secret in secrets)
+        self.agents = [self.mock, self.local]
+        self.settle()
+
+    def browser(self):
+        """A client with its own cookies."""
+        return TestClient(Guard(self.app), follow_redirects=False)
+
+    def as_user(self, name):
+        if name not in self._users:
+            with self.database.write() as tx:
+                issued = tokens.create_api_token(tx, setup.caller_named(tx, name), NewToken())
+            self._users[name] = Rest(self.http, issued.token)
+        return self._users[name]
+
+    def schedule(self):
+        """Passes alone, which leave placed jobs in `starting`."""
+        self.scheduler.run_pass()
+        while self._has_changes():
+            self.scheduler.run_pass()
+
+    def settle(self):
+        for _ in range(100):
+            self.schedule()
+            spoke = [agent.turn() for agent in self.agents]
+            if not any(spoke):
+                return self.charge()
+        raise AssertionError("the cluster does not settle")
+
+    def charge(self):
+        with self.database.write() as tx:
+            charging.charge_batch(tx)
+
+    def advance(self, seconds):
+        """Moves the clock on, settling first, at each job's end on the way, and last."""
+        goal = self.clock.seconds + seconds
+        self.settle()
+        while self.clock.seconds < goal - 1e-6:
+            ends = [agent.runner.wake_at() for agent in self.agents if not agent.silent]
+            step_s = max(min([goal, *ends]) - self.clock.seconds, 1e-6)
+            self.clock.now += timedelta(seconds=step_s)
+            self.settle()
+
+    def listen(self, seconds):
+        """Lets time pass pulse by pulse, as a server that is up does, so that silence counts."""
+        for _ in range(int(seconds / 10)):
+            self.clock.now += timedelta(seconds=10)
+            for agent in self.agents:
+                agent.turn()
+            with self.database.write() as tx:
+                silence.record_listening(tx, self.settings)
+                silence.sweep(tx, self.settings)
+        self.settle()
+
+    def close(self):
+        self.database.close()
+        _spare_apps.append(self.app)
+
+    def _has_changes(self):
+        with self.database.read() as tx:
+            return bool(outbox.peek(tx).row_ids)

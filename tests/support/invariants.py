@@ -1,0 +1,89 @@
+"""What must hold of the tables at every commit, whatever has happened."""
+
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+import pytest
+from sqlalchemy import select
+
+from app.accounting.models import ledger
+from app.engine.state import State
+from app.inventory.models import node_periods
+from app.jobs import states
+from app.jobs.models import allocations, attempts, job_events, jobs
+from app.scheduling import feed
+
+
+def check_invariants(database):
+    with database.read() as tx:
+        every = {
+            table: tx.run(select(table).order_by(*table.primary_key)).all()
+            for table in (jobs, attempts, allocations, job_events, ledger, node_periods)
+        }
+    _jobs_agree_with_attempts(every[jobs], every[attempts])
+    _events_replay_to_states(every[jobs], every[job_events])
+    _nothing_is_given_twice(every[attempts], every[allocations], every[node_periods])
+    _time_is_charged_once(every[attempts], every[ledger])
+
+
+def check_rebuilt_equals_incremental(database, scheduler):
+    rebuilt = State()
+    with database.read() as tx:
+        for change in feed.everything(tx):
+            rebuilt.apply(change)
+    assert rebuilt == scheduler.state
+
+
+def _jobs_agree_with_attempts(job_rows, attempt_rows):
+    live = Counter(attempt.job_id for attempt in attempt_rows if attempt.live)
+    tries = Counter(attempt.job_id for attempt in attempt_rows)
+    for job in job_rows:
+        assert live[job.id] == (job.state in states.ON_NODES), job
+        assert tries[job.id] == job.attempt_count, job
+        assert (job.ended_at is not None) == (job.state in states.ENDED), job
+
+
+def _events_replay_to_states(job_rows, event_rows):
+    histories = defaultdict(list)
+    for event in event_rows:
+        histories[event.job_id].append(event.state)
+    for job in job_rows:
+        assert histories[job.id][-1] == job.state, job
+        for before, after in pairwise(histories[job.id]):
+            assert before == after or before in states.REACHED_FROM[after], (job, before, after)
+
+
+def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows):
+    """Over the whole history, against the most that each node has ever had."""
+    attempt_of = {attempt.id: attempt for attempt in attempt_rows}
+    steps = defaultdict(list)
+    for held in allocation_rows:
+        attempt = attempt_of[held.attempt_id]
+        assert held.live == attempt.live, held
+        if attempt.ended_at is None or attempt.ended_at > attempt.assigned_at:
+            steps[held.node_id].append((attempt.assigned_at, 1, held))
+            steps[held.node_id] += [(attempt.ended_at, -1, held)] if attempt.ended_at else []
+    sizes = defaultdict(lambda: (0, 0, 0))
+    for period in period_rows:
+        size = (period.cpus * 1000, period.memory_mb, period.gpus)
+        sizes[period.node_id] = tuple(map(max, sizes[period.node_id], size))
+    for node_id, changes in steps.items():
+        millicpus, memory_mb, gpus = sizes[node_id]
+        holders = Counter()
+        for _, sign, held in sorted(changes, key=lambda change: change[:2]):
+            millicpus -= sign * held.millicpus
+            memory_mb -= sign * held.memory_mb
+            holders.update(dict.fromkeys(held.gpu_indexes, sign))
+            assert min(millicpus, memory_mb) >= 0, held
+            assert all(holders[index] <= 1 and index < gpus for index in held.gpu_indexes), held
+
+
+def _time_is_charged_once(attempt_rows, entry_rows):
+    recorded = Counter()
+    for entry in entry_rows:
+        recorded[entry.attempt_id] += entry.sign * entry.seconds
+    for attempt in attempt_rows:
+        assert attempt.unsettled or attempt.charged_until == attempt.ended_at, attempt
+        covered = attempt.started_at and attempt.charged_until
+        due_s = (attempt.charged_until - attempt.started_at).total_seconds() if covered else 0
+        assert recorded[attempt.id] == pytest.approx(due_s, abs=1e-5), attempt

@@ -1,0 +1,1 @@
+"""The embedded deployment: the API, a Celery worker and two agents as supervised children."""

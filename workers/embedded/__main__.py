@@ -1,0 +1,3 @@
+from workers.embedded.runner import main
+
+main()
