@@ -1,12 +1,38 @@
-"""Gathers the pages."""
+"""Gathers the pages. One needs a session, and its POST a CSRF token, unless it is public here."""
 
-from fastapi import APIRouter, Request, Response
+from contextlib import suppress
+
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from app.platform.errors import Refusal
+from app.pages import home, job, nodes, partitions, people, profile, queue, sign_in, submit, usage
+from app.pages.access import same_origin, signed_in
+from app.pages.rendering import is_refresh, link, redirect, render
+from app.platform.errors import Refusal, Unauthenticated
+from app.web.context import context_of
+from app.web.problems import OUTAGES
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin)])
+router.include_router(sign_in.public)
+# `submit` comes before `job`, which would take the "new" of /jobs/new for a job's label.
+for page in (sign_in, home, queue, submit, job, partitions, nodes, usage, profile, people):
+    router.include_router(page.router, dependencies=[Depends(signed_in)])
 
 
 def refusal_page(request: Request, refusal: Refusal) -> Response:
-    return PlainTextResponse(refusal.message, refusal.status)
+    if is_refresh(request):
+        return PlainTextResponse(refusal.message, refusal.status)
+    if isinstance(refusal, Unauthenticated):
+        return redirect(link("/sign-in", next=_wanted(request)))
+    if refusal.status < 500:  # past that, the database may be what failed
+        with suppress(*OUTAGES), context_of(request).database.read() as tx:
+            return render(request, tx, "error.html", refusal=refusal)
+    return render(request, None, "error.html", refusal=refusal)
+
+
+def _wanted(request: Request) -> str | None:
+    """The page to come back to after signing in. A POST cannot be repeated."""
+    url = request.url
+    if request.method != "GET" or url.path == "/":
+        return None
+    return f"{url.path}?{url.query}" if url.query else url.path

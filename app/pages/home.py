@@ -1,0 +1,36 @@
+"""How are my jobs doing, what has my lab used, and what is free?"""
+
+from fastapi import APIRouter, Request, Response
+
+from app.accounting import usage
+from app.identity import users
+from app.jobs import views
+from app.jobs.schemas import JobFilter
+from app.pages.access import Who
+from app.pages.queue import Tally
+from app.pages.rendering import render
+from app.scheduling import partitions
+from app.web.context import Db
+
+router = APIRouter()
+
+_RECENT_JOBS = 8
+
+
+@router.get("/")
+def show_home(request: Request, caller: Who, db: Db) -> Response:
+    mine = JobFilter(user=caller.name)
+    with db.read() as tx:
+        me = users.get_user(tx, caller, caller.name)
+        used = usage.usage(tx, caller, usage.month_start(tx), None)
+        return render(
+            request,
+            tx,
+            "home.html",
+            me=me,
+            tally=Tally(views.count_by_state(tx, mine)),
+            jobs=views.list_jobs(tx, caller, mine, _RECENT_JOBS).items,
+            partitions=[each for each in partitions.list_partitions(tx, caller) if each.permitted],
+            labs=[each for each in used if each.account in me.accounts],
+            site_units=sum(each.billing_units for each in used),
+        )

@@ -1,0 +1,110 @@
+"""What became of this job?"""
+
+import re
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from app.accounting import usage
+from app.identity.caller import Caller
+from app.jobs import control, output, views
+from app.jobs.schemas import JobFilter
+from app.pages.access import Who
+from app.pages.forms import Form, Posted
+from app.pages.queue import Tally
+from app.pages.rendering import is_refresh, link, redirect, render
+from app.pages.tail import Tail, read_tail
+from app.platform.errors import NotFound
+from app.platform.tables import MAX_ID
+from app.web.context import Context, Ctx
+
+router = APIRouter(prefix="/jobs/{reference}")
+
+_ACTIONS = {"hold": control.hold, "release": control.release, "cancel": control.cancel}
+
+
+@router.get("")
+def show_job(reference: str, request: Request, caller: Who, context: Ctx) -> Response:
+    return _page(request, caller, context, reference)
+
+
+@router.get("/tail")
+def follow_output(
+    reference: str,
+    caller: Who,
+    context: Ctx,
+    attempt: int = 0,
+    offset: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
+) -> Tail:
+    with context.database.read() as tx:
+        found = output.open_output(tx, context.blobs, caller, reference)
+    return read_tail(found, attempt, offset)
+
+
+@router.get("/output")
+def download_output(
+    reference: str,
+    caller: Who,
+    context: Ctx,
+    attempt: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
+) -> Response:
+    with context.database.read() as tx:
+        found = output.open_output(tx, context.blobs, caller, reference, attempt)
+    name = re.sub("[^A-Za-z0-9_]", "-", reference)
+    headers = {
+        "Content-Length": str(found.size_bytes),
+        "Content-Disposition": f'attachment; filename="job-{name}.out"',
+    }
+    body = found.read(0, found.size_bytes)
+    return StreamingResponse(body, headers=headers, media_type="text/plain")
+
+
+@router.post("/{action}")
+def act_on_job(
+    reference: str,
+    action: Literal["hold", "release", "cancel"],
+    request: Request,
+    caller: Who,
+    context: Ctx,
+    form: Posted,
+) -> Response:
+    """An array's id stands for all of its tasks, and a task's label for that one."""
+    with form.checking(), context.database.write() as tx:
+        _ACTIONS[action](tx, caller, reference)
+        job = views.get_job(tx, caller, reference)
+        if job.id == job.array_id and reference != job.label:
+            return redirect(link("/jobs", array_id=job.array_id))
+        return redirect(f"/jobs/{job.label}")
+    return _page(request, caller, context, reference, form)
+
+
+def _page(
+    request: Request, caller: Caller, context: Context, reference: str, form: Form | None = None
+) -> Response:
+    with context.database.read() as tx:
+        job = views.get_job(tx, caller, reference)
+        private = caller.is_admin or caller.name == job.user
+        script = tail = array = None
+        if private and not is_refresh(request):
+            tail = read_tail(output.open_output(tx, context.blobs, caller, reference))
+            with suppress(NotFound):  # an imported job may have none
+                script = views.get_script(tx, caller, reference)
+        if job.array_id:
+            array = Tally(views.count_by_state(tx, JobFilter(array_id=job.array_id)))
+        return render(
+            request,
+            tx,
+            "job.html",
+            form,
+            job=job,
+            array=array,
+            private=private,
+            script=script,
+            tail=tail,
+            may_manage=views.may_manage(tx, caller, reference),
+            attempts=views.list_attempts(tx, reference),
+            events=views.list_events(tx, reference),
+            charged=usage.job_usage(tx, reference),
+        )

@@ -1,0 +1,83 @@
+"""What is each machine doing?"""
+
+from typing import get_args
+
+from fastapi import APIRouter, Request, Response
+
+from app.inventory import catalog, nodes
+from app.inventory.schemas import OptionalReason, Reason
+from app.pages.access import Who
+from app.pages.forms import Form, Posted
+from app.pages.rendering import redirect, render
+from app.platform.database import Database
+from app.platform.errors import Invalid
+from app.scheduling import occupancy
+from app.scheduling.schemas import NodeFilter, NodeState
+from app.web import filters
+from app.web.context import Db
+
+router = APIRouter(prefix="/nodes")
+
+PAGE_SIZE = 100
+
+_STATES: tuple[NodeState, ...] = get_args(NodeState)
+
+
+@router.get("")
+def show_nodes(
+    request: Request,
+    db: Db,
+    state: str = "",
+    partition: str = "",
+    os: str = "",
+    name: str = "",
+    cursor: str | None = None,
+) -> Response:
+    wanted = next(iter(filters.choices([state], _STATES, "state")), None)
+    any_state = NodeFilter(partition=partition or None, os=os or None, name=name.strip() or None)
+    chosen, retired = (any_state.model_copy(update={"state": s}) for s in (wanted, "retired"))
+    with db.read() as tx:
+        counts = dict.fromkeys(_STATES, 0) | occupancy.count_by_state(tx, any_state)
+        in_inventory = sum(counts.values())
+        counts |= occupancy.count_by_state(tx, retired)
+        return render(
+            request,
+            tx,
+            "nodes.html",
+            Form(dict(request.query_params)),
+            page=occupancy.list_nodes(tx, chosen, PAGE_SIZE, cursor),
+            counts=counts,
+            in_inventory=in_inventory,
+            wanted=wanted,
+            narrowed=any_state != NodeFilter(),
+            partition_names=list(catalog.load(tx).partitions),
+        )
+
+
+@router.get("/{name}")
+def show_node(name: str, request: Request, db: Db) -> Response:
+    return _page(request, db, name)
+
+
+@router.post("/{name}")
+def change_service(name: str, request: Request, caller: Who, db: Db, form: Posted) -> Response:
+    caller.require_admin("drain, resume or retire nodes")
+    why = form["reason"].strip()
+    with form.checking("reason"), db.write() as tx:
+        if form["action"] == "resume":
+            nodes.set_service(tx, caller, name, "active", OptionalReason(reason=why or None).reason)
+        elif not why:
+            raise Invalid("Say why, for whoever looks at the node next.", field="reason")
+        elif form["action"] == "drain":
+            nodes.set_service(tx, caller, name, "drained", Reason(reason=why).reason)
+        elif form["action"] == "retire":
+            occupancy.retire_node(tx, caller, name, Reason(reason=why).reason)
+        else:
+            raise Invalid("Choose Drain, Resume or Retire.")
+        return redirect(f"/nodes/{name}")
+    return _page(request, db, name, form)
+
+
+def _page(request: Request, db: Database, name: str, form: Form | None = None) -> Response:
+    with db.read() as tx:
+        return render(request, tx, "node.html", form, node=occupancy.get_node(tx, name))

@@ -1,0 +1,73 @@
+"""Users and the account tree, for admins."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fastapi import APIRouter, Request, Response
+
+from app.identity import accounts, tokens, users
+from app.identity.caller import Caller
+from app.identity.schemas import AccountView, SignInLink, UserSpec
+from app.pages.access import Who
+from app.pages.forms import Form, Posted
+from app.pages.rendering import render
+from app.platform.database import Database
+from app.web.context import Db, base_url
+
+router = APIRouter(prefix="/people")
+
+PAGE_SIZE = 100
+
+_USER_FIELDS = ("name", "full_name", "email", "role", "default_account", "unix_name")
+
+
+@router.get("")
+def show_people(request: Request, caller: Who, db: Db) -> Response:
+    return _page(request, caller, db)
+
+
+@router.post("")
+def add_user(request: Request, caller: Who, db: Db, form: Posted) -> Response:
+    """A new user has no password, so the answer holds the link that lets them in."""
+    caller.require_admin("create users")
+    with form.checking(*_USER_FIELDS):
+        spec = UserSpec.model_validate(form.filled(*_USER_FIELDS))
+        with db.write() as tx:
+            users.create_user(tx, caller, spec)
+            made = tokens.create_link(tx, caller, spec.name, base_url(request))
+        return _page(request, caller, db, issued=(spec.name, made))
+    return _page(request, caller, db, form)
+
+
+@router.post("/{name}/sign-in-link")
+def create_link(name: str, request: Request, caller: Who, db: Db) -> Response:
+    with db.write() as tx:
+        made = tokens.create_link(tx, caller, name, base_url(request))
+    return _page(request, caller, db, issued=(name, made))
+
+
+def _page(
+    request: Request,
+    caller: Caller,
+    db: Database,
+    form: Form | None = None,
+    issued: tuple[str, SignInLink] | None = None,
+) -> Response:
+    with db.read() as tx:
+        page = users.list_users(tx, caller, PAGE_SIZE, request.query_params.get("cursor"))
+        tree = _in_tree_order(accounts.list_accounts(tx))
+        return render(request, tx, "people.html", form, page=page, tree=tree, issued=issued)
+
+
+def _in_tree_order(listed: Sequence[AccountView]) -> list[tuple[int, AccountView]]:
+    """Each account after its parent, with its depth."""
+    children = defaultdict(list)
+    for account in reversed(listed):
+        children[account.parent].append(account)
+    ordered = []
+    stack = [(0, account) for account in children[None]]
+    while stack:
+        depth, account = stack.pop()
+        ordered.append((depth, account))
+        stack += [(depth + 1, child) for child in children[account.name]]
+    return ordered

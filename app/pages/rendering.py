@@ -1,0 +1,91 @@
+"""Turns a template and its facts into a response."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from app.formats import units
+from app.inventory import site
+from app.jobs import states
+from app.pages import access, figures
+from app.pages.forms import Form
+from app.platform.database import Tx
+from app.platform.errors import Refusal
+from app.platform.resources import TEMPLATES
+from app.web.problems import headers_for
+
+REFRESH_HEADER = "X-Refresh"
+
+
+def link(path: str, /, **query: object) -> str:
+    """Leaves out blank parameters, so that an address holds only what was chosen."""
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, safe=',/')}" if given else path
+
+
+_templates = Environment(
+    loader=FileSystemLoader(TEMPLATES),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {"link": link, "states": states}
+_templates.filters |= {
+    "clock": units.format_duration,
+    "compact": figures.compact,
+    "counted": figures.counted,
+    "duration": figures.duration,
+    "memory": units.human_memory,
+    "moment": figures.moment,
+    "number": figures.number,
+    "percent": figures.percent,
+    "resource_time": figures.resource_time,
+}
+
+
+def is_refresh(request: Request) -> bool:
+    """Whether an open page is asking for its live regions again."""
+    return REFRESH_HEADER in request.headers
+
+
+def redirect(url: str) -> RedirectResponse:
+    return RedirectResponse(url, 303)
+
+
+def render(
+    request: Request,
+    tx: Tx | None,
+    template: str,
+    form: Form | None = None,
+    refusal: Refusal | None = None,
+    **facts: Any,
+) -> HTMLResponse:
+    """A refusal, given or in the form, sets the status. Only the error page goes without `tx`."""
+    form = form or Form()
+    refusal = refusal or form.refusal
+    query = dict(request.query_params)
+
+    def here(**changes: object) -> str:
+        """This page with some parameters changed, from its first row."""
+        kept = {name: value for name, value in query.items() if name != "cursor"}
+        return link(request.url.path, **kept | changes)
+
+    shared = {
+        "site": tx and site.find_site(tx),
+        "now": tx and tx.now.astimezone(site.zone(tx)),
+        "visitor": tx and access.find_visitor(request, tx),
+        "refreshing": is_refresh(request),
+        "path": request.url.path,
+        "query": query,
+        "here": here,
+        "form": form,
+        "refusal": refusal,
+    }
+    page = _templates.get_template(template).render(shared | facts)
+    if refusal is None:
+        return HTMLResponse(page)
+    return HTMLResponse(page, refusal.status, headers_for(refusal))

@@ -1,0 +1,65 @@
+// Keeps the preview in step with the submit form.
+
+import { patch } from "./patch.js";
+import { askForPage, describe } from "./server.js";
+
+const PAUSE_MS = 300;
+const MAX_SCRIPT_BYTES = 1024 * 1024;
+
+export function previewAsTyped(form) {
+  const { script, file, script_name: scriptName, idempotency_key: key } = form.elements;
+  const status = form.querySelector("#preview-status");
+  let timer;
+  let latest = 0;
+
+  async function update() {
+    const turn = ++latest;
+    const body = new FormData(form);
+    body.set("preview", "1");
+    try {
+      const fresh = await askForPage(form.action, { method: "POST", body });
+      if (turn !== latest) return;
+      patch(form.querySelector("#preview"), fresh.getElementById("preview"));
+      status.textContent = "";
+    } catch (error) {
+      if (turn === latest) status.textContent = `Out of date: ${describe(error).toLowerCase()}`;
+    }
+  }
+
+  form.querySelector("button[name=preview]").hidden = true;
+
+  form.addEventListener("input", async ({ target }) => {
+    if (target === file) await loadFile(file, script, scriptName);
+    else if (target === script) file.value = ""; // or a file left there would win over the text
+    if (!script.value) scriptName.value = "";
+    clearError(target === file ? script : target);
+    clearTimeout(timer);
+    timer = setTimeout(update, PAUSE_MS);
+  });
+
+  // Back restores what was typed, but not its preview, and a submission from there is a new one.
+  addEventListener("pageshow", ({ persisted }) => {
+    if (persisted) key.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    const returned = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+    if (persisted || returned) timer = setTimeout(update, PAUSE_MS);
+  });
+}
+
+// Moves a chosen file into the text box, where it can be edited. One that is too big or is not
+// UTF-8 stays chosen, for the server to read or explain.
+async function loadFile(input, script, scriptName) {
+  const [chosen] = input.files;
+  if (!chosen || chosen.size > MAX_SCRIPT_BYTES) return;
+  try {
+    script.value = new TextDecoder("utf-8", { fatal: true }).decode(await chosen.arrayBuffer());
+  } catch {
+    return;
+  }
+  scriptName.value = chosen.name.slice(0, 200);
+  input.value = "";
+}
+
+function clearError(field) {
+  field.removeAttribute("aria-invalid");
+  document.getElementById(`error-${field.name}`)?.remove();
+}
