@@ -23,7 +23,7 @@ REPORT_PATH = f"{PREFIX}/report"
 OUTPUT_PATH = f"{PREFIX}/attempts/{{attempt_id}}/output"
 
 HEARTBEAT_S = 10.0
-"""An agent reports at least this often, even with nothing to say."""
+"""An agent reports at least this often, even with nothing to say, until `Orders` say otherwise."""
 MAX_WAIT_S = 25.0
 MAX_FACTS = 2000
 """The most node facts, and the most attempt facts, in one report."""
@@ -110,6 +110,7 @@ class Orders:
     revision: int
     orders: list[Order] = field(default_factory=list)
     census: Census | None = None
+    heartbeat_s: float = HEARTBEAT_S
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
-import socket
-from collections.abc import AsyncIterator
+import signal
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from types import FrameType
+from typing import Any
 
-import uvicorn
 from anyio import to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -17,9 +20,12 @@ from starlette.exceptions import HTTPException
 from app import protocol
 from app.api import routes as api
 from app.pages import routes as pages
-from app.platform.errors import Refusal
+from app.platform.database import OUTAGES
+from app.platform.errors import Refusal, StartupError, first_line
+from app.platform.logs import configure_logging
 from app.platform.resources import STATIC
-from app.platform.runtime import Runtime
+from app.platform.runtime import Runtime, open_runtime
+from app.platform.settings import Settings, load_settings
 from app.scheduling import silence
 from app.web import problems
 from app.web.context import Context
@@ -27,7 +33,7 @@ from app.web.guard import Guard
 
 log = logging.getLogger(__name__)
 
-_FOR_PROGRAMS = ("/api/", protocol.PREFIX, "/healthz")
+_FOR_PROGRAMS = ("/api/", protocol.PREFIX, "/healthz", "/livez", "/readyz", "/metrics")
 
 
 def create_app(runtime: Runtime) -> FastAPI:
@@ -44,28 +50,33 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.include_router(api.router)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=STATIC), name="static")
-    for kind in (Refusal, RequestValidationError, HTTPException, *problems.OUTAGES, Exception):
+    for kind in (Refusal, RequestValidationError, HTTPException, *OUTAGES, Exception):
         app.add_exception_handler(kind, _refuse)
     return app
 
 
-class Server(uvicorn.Server):
-    def __init__(self, runtime: Runtime) -> None:
-        app = create_app(runtime)
-        self._context: Context = app.state.context
-        config = uvicorn.Config(
-            Guard(app),
-            log_config=None,
-            access_log=False,  # sign-in links are secrets in paths
-            server_header=False,
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
-        )
-        super().__init__(config)
+def application() -> Guard:
+    """What uvicorn calls, once in each API process."""
+    try:
+        settings = load_settings()
+        configure_logging(settings)
+        return Guard(create_app(open_runtime(settings)))
+    except StartupError as error:
+        sys.exit(f"fairgate: {error}")
 
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._context.listeners.close()
-        await super().shutdown(sockets)
+
+def uvicorn_options(settings: Settings) -> dict[str, Any]:
+    return {
+        "app": f"{__name__}:application",
+        "factory": True,
+        "forwarded_allow_ips": settings.trusted_proxies,
+        "log_config": None,
+        "access_log": False,  # it would print sign-in links; the guard logs routes instead
+        "server_header": False,
+        "ws": "none",
+        "timeout_keep_alive": 75,
+        "timeout_graceful_shutdown": 5,
+    }
 
 
 def _refuse(request: Request, error: Exception) -> Response:
@@ -85,9 +96,22 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
             loop.call_soon_threadsafe(context.listeners.notify, topic)
 
     context.database.waker.subscribe(deliver)
+    _on_terminate(lambda: loop.call_soon_threadsafe(context.listeners.close))
     pulse = asyncio.create_task(_show_listening(context))
     yield
     pulse.cancel()
+
+
+def _on_terminate(action: Callable[[], object]) -> None:
+    """uvicorn waits for open requests before it ends the lifespan, too late to end a long poll."""
+    uvicorns = signal.getsignal(signal.SIGTERM)
+    if callable(uvicorns) and threading.current_thread() is threading.main_thread():
+
+        def handle(number: int, frame: FrameType | None) -> None:
+            uvicorns(number, frame)
+            action()
+
+        signal.signal(signal.SIGTERM, handle)
 
 
 async def _show_listening(context: Context) -> None:
@@ -98,6 +122,6 @@ async def _show_listening(context: Context) -> None:
     while True:
         try:
             await to_thread.run_sync(record)
-        except problems.OUTAGES as error:
-            log.warning("Cannot write to the database: %s", str(error).partition("\n")[0])
+        except OUTAGES as error:
+            log.warning("Cannot write to the database: %s", first_line(error))
         await asyncio.sleep(context.settings.pulse_s)

@@ -1,16 +1,61 @@
-"""The Celery application."""
+"""The Celery application: `celery -A workers worker` and `celery -A workers beat`."""
 
-from celery import Celery
+import sys
+from functools import cache
 
-app = Celery("fairgate", include=["workers.tasks"])
+from celery import Celery, signals
+
+from app.platform.broker import CELERY_SETTINGS, MESSAGE_LIFE_S
+from app.platform.errors import StartupError
+from app.platform.logs import configure_logging
+from app.platform.runtime import Runtime, open_runtime
+from app.platform.settings import load_settings
+from app.platform.wakeups import SWEEP, task_name
+
+try:
+    settings = load_settings()
+except StartupError as error:
+    sys.exit(f"fairgate: {error}")
+
+app = Celery("fairgate", broker=settings.broker_url, include=["workers.tasks"])
 app.conf.update(
-    task_routes={
-        "fairgate.schedule": {"queue": "schedule"},
-        "fairgate.*": {"queue": "io"},
-    },
-    task_default_queue="io",
-    # A task only says "look now". What it finds and does is in the database.
-    task_ignore_result=True,
+    CELERY_SETTINGS,
+    # Threads share the scheduler's state, which forked children would each have to rebuild.
+    worker_pool="threads",
+    worker_concurrency=6,
+    # With a limit, a worker that reaches it sleeps for up to two seconds before it looks again.
+    worker_prefetch_multiplier=0,
     worker_enable_remote_control=False,
-    worker_hijack_root_logger=False,
+    # Beat has nothing to remember, and the default's file does not survive `kill -9`.
+    beat_scheduler="celery.beat:Scheduler",
+    beat_schedule={
+        SWEEP: {
+            "task": task_name(SWEEP),
+            "schedule": settings.pulse_s,
+            "options": {"expires": MESSAGE_LIFE_S},
+        }
+    },
 )
+
+
+@cache
+def runtime() -> Runtime:
+    return open_runtime(settings)
+
+
+@signals.import_modules.connect
+def _check_at_start(**_: object) -> None:
+    try:
+        database = runtime().database
+        if not settings.embedded:  # `fairgate up` has checked, and Alembic is large
+            from app.platform.migrate import check_current
+
+            check_current(database)
+    except StartupError as error:
+        sys.exit(f"fairgate: {error}")
+    database.close()  # so that a pool that forks shares no connection
+
+
+@signals.setup_logging.connect
+def _log_as_the_api_does(**_: object) -> None:
+    configure_logging(settings)

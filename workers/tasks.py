@@ -1,65 +1,77 @@
 """The Celery tasks. Each looks in the database for work, so one run serves any number of calls."""
 
+import logging
 import threading
 import time
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 from app.accounting import charging
 from app.identity import passwords, tokens
-from app.platform.runtime import Runtime, open_runtime
-from app.platform.settings import Settings
-from app.platform.wakeups import CHARGE, SCHEDULE
+from app.platform.database import OUTAGES
+from app.platform.errors import first_line
+from app.platform.wakeups import CHARGE, SCHEDULE, SWEEP, task_name
 from app.scheduling import silence
 from app.scheduling.scheduler import Scheduler
-from workers.celery import app
+from workers.celery import app, runtime, settings
 
-SWEEP = "sweep"
-
-
-class _Process:
-    """What a worker process keeps between tasks."""
-
-    def __init__(self) -> None:
-        self.runtime: Runtime = open_runtime(Settings())
-        self.scheduler = Scheduler(self.runtime.database)
-        self._alarm: float | None = None
-
-    def pass_at(self, moment: float) -> None:
-        """Sets an alarm for a pass that is due before the next sweep."""
-        delay_s = moment - time.time()
-        if moment != self._alarm and delay_s < 2 * self.runtime.settings.pulse_s:
-            self._alarm = moment
-            timer = threading.Timer(delay_s + 0.01, self.runtime.database.waker.send, [{SCHEDULE}])
-            timer.daemon = True
-            timer.start()
+log = logging.getLogger(__name__)
 
 
 @cache
-def process() -> _Process:
-    return _Process()
+def _scheduler() -> Scheduler:
+    return Scheduler(runtime().database)
 
 
-@app.task(name=f"fairgate.{SCHEDULE}")
+def _task(topic: str) -> Callable[[Callable[[], None]], None]:
+    """Registers work that a process runs one at a time, with at most one more run waiting."""
+    running, waiting = threading.Lock(), threading.Lock()
+
+    def register(work: Callable[[], None]) -> None:
+        @app.task(name=task_name(topic))
+        def run() -> None:
+            if not waiting.acquire(blocking=False):
+                return
+            with running:
+                waiting.release()
+                runtime().database.waker.task_started(topic)
+                try:
+                    work()
+                except OUTAGES as error:  # the next sweep asks again
+                    log.warning("The %s task cannot use the database: %s", topic, first_line(error))
+
+    return register
+
+
+@_task(SCHEDULE)
 def schedule() -> None:
-    if wake_at := process().scheduler.run_pass():
-        process().pass_at(wake_at)
+    wake_at = _scheduler().run_pass()
+    if wake_at and wake_at - time.time() < 2 * settings.pulse_s:
+        _set_alarm(wake_at)
 
 
-@app.task(name=f"fairgate.{CHARGE}")
+@_task(CHARGE)
 def charge() -> None:
-    database = process().runtime.database
     while True:
-        with database.write() as tx:
-            if charging.charge_batch(tx) < charging.BATCH:
+        with runtime().database.write() as tx:
+            if charging.charge_batch(tx) < charging.BATCH // 2:  # a bad row does not count
                 return
 
 
-@app.task(name=f"fairgate.{SWEEP}")
+@_task(SWEEP)
 def sweep() -> None:
     """Does what only time calls for, and what a lost wake-up left undone."""
-    runtime = process().runtime
-    runtime.database.waker.send({SCHEDULE, CHARGE})
-    with runtime.database.write() as tx:
-        silence.sweep(tx, runtime.settings)
+    runtime().database.waker.send({SCHEDULE, CHARGE})
+    with runtime().database.write() as tx:
+        silence.sweep(tx, settings)
         tokens.forget_expired(tx)
         passwords.forget_old_tries(tx)
+
+
+@lru_cache(maxsize=1)  # every pass names the same moment until it comes
+def _set_alarm(moment: float) -> None:
+    timer = threading.Timer(
+        moment - time.time() + 0.01, runtime().database.waker.send, [{SCHEDULE}]
+    )
+    timer.daemon = True
+    timer.start()

@@ -15,6 +15,7 @@ from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs.models import attempts, jobs
 from app.platform.database import Record, Tx
+from app.platform.isolation import isolating
 from app.policy import versions
 from app.policy.schemas import PolicyView
 
@@ -35,12 +36,17 @@ def charge_batch(tx: Tx) -> int:
     boundary = _last_boundary(tx)
     mark = func.coalesce(attempts.c.charged_until, attempts.c.started_at)
     due = tx.run(UNSETTLED.where(or_(~attempts.c.live, mark < boundary)).limit(BATCH)).all()
-    until = {row.id: boundary if row.live else row.ended_at for row in due}
-    tx.insert_all(ledger, entries_for(tx, [(row, until[row.id]) for row in due]))
-    tx.update_all(
-        attempts, {row.id: {"charged_until": until[row.id], "unsettled": row.live} for row in due}
-    )
-    return len(due)
+
+    def charge(rows: Sequence[Record]) -> Sequence[Record]:
+        reach = [(row, boundary if row.live else row.ended_at) for row in rows]
+        tx.insert_all(ledger, entries_for(tx, reach))
+        tx.update_all(
+            attempts, {row.id: {"charged_until": to, "unsettled": row.live} for row, to in reach}
+        )
+        return rows
+
+    charged, _ = isolating(charge, due, undo=tx)
+    return len(charged)
 
 
 def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[str, Any]]:

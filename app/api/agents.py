@@ -28,7 +28,7 @@ async def watch(asked: protocol.Watch, agent: Agent, context: Ctx) -> protocol.O
 
     def look() -> protocol.Orders:
         with context.database.read() as tx:
-            return orders.orders_for(tx, agent, asked)
+            return orders.orders_for(tx, agent, asked, context.settings.heartbeat_s)
 
     clock = asyncio.get_running_loop().time
     deadline = clock() + min(asked.wait_s, protocol.MAX_WAIT_S)

@@ -2,15 +2,15 @@
 
 from fastapi import APIRouter, Depends
 
-from app.api import agents, health, inventory, jobs, people, site, usage
+from app.api import agents, enrolment, inventory, jobs, operations, people, site, usage
 from app.api.access import signed_in
 from app.web.problems import Problem
 
 PREFIX = "/api/v1"
 
 router = APIRouter(responses={"4XX": {"model": Problem, "description": "A problem document."}})
-for feature in (jobs, inventory, people, usage, site):
+for feature in (jobs, inventory, enrolment, people, usage, site):
     router.include_router(feature.router, prefix=PREFIX, dependencies=[Depends(signed_in)])
 router.include_router(people.public, prefix=PREFIX)
 router.include_router(agents.router)
-router.include_router(health.router)
+router.include_router(operations.router)

@@ -10,7 +10,8 @@ import typer
 
 
 def register(cli: typer.Typer) -> None:
-    cli.command()(up)
+    for command in (up, init, migrate, serve, sign_in_link, backup, restore):
+        cli.command(rich_help_panel="On the server")(command)
 
 
 def up(
@@ -23,3 +24,47 @@ def up(
     from app.cli.up import up
 
     up(demo=demo, site_path=site, data_dir=data, port=port)
+
+
+def init(
+    site: Annotated[Path | None, typer.Option(help="A site file to load.")] = None,
+) -> None:
+    """Set up an empty database: migrate it, load a site file and make the first admin."""
+    from app.cli import server_work
+
+    server_work.init(site)
+
+
+def migrate() -> None:
+    """Bring the database to this release's schema."""
+    from app.cli import server_work
+
+    server_work.migrate()
+
+
+def serve() -> None:
+    """Run the API of a production site. Its settings are FAIRGATE_* variables."""
+    from app.cli import server_work
+
+    server_work.serve()
+
+
+def sign_in_link(user: Annotated[str, typer.Argument()] = "admin") -> None:
+    """Print a sign-in link straight from the database, for when no admin can sign in."""
+    from app.cli import server_work
+
+    server_work.sign_in_link(user)
+
+
+def backup(file: Annotated[Path, typer.Argument(help="The zip file to write.")]) -> None:
+    """Write the database and job output to one file, while the site runs."""
+    from app.cli import server_work
+
+    server_work.back_up(file)
+
+
+def restore(file: Annotated[Path, typer.Argument(help="What `fairgate backup` wrote.")]) -> None:
+    """Load a backup into an empty database, SQLite or PostgreSQL, and an empty data folder."""
+    from app.cli import server_work
+
+    server_work.restore(file)

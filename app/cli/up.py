@@ -4,48 +4,53 @@ import fcntl
 import getpass
 import json
 import os
-import socket
 import sys
 import time
 from pathlib import Path
 from typing import NoReturn
 
-from app.formats.errors import FormatError
-from app.formats.text import decode_text
+from app.cli import server_work
 from app.identity import tokens, users
 from app.identity.caller import OPERATOR
 from app.inventory import agents, site
 from app.inventory.nodes import LOCAL_AGENT, MOCK_AGENT
 from app.platform.database import Tx
-from app.platform.errors import Invalid, Refusal, StartupError
+from app.platform.errors import StartupError
 from app.platform.migrate import migrate
 from app.platform.runtime import open_runtime
-from app.platform.settings import Settings
+from app.platform.settings import load_settings
 from app.scheduling import health
 from app.site import demo as demo_site
 from app.site import setup
-from app.site.document import MAX_FILE_BYTES, SiteFile, read_site_file
+from app.site.document import read_site_file
 
+_NOT_LOADED = "A site file is loaded only on the first start. Use `fairgate site apply FILE`."
 _LOCK_WAIT_S = 3  # the children of a runner that was killed take a moment to notice
 
 
 def up(*, demo: bool, site_path: Path | None, data_dir: Path | None, port: int) -> NoReturn:
-    file = _read(site_path) if site_path else None
+    file = server_work.read_site(site_path) if site_path else None
     folder = (data_dir or _default_folder(demo=demo)).expanduser().absolute()
+    settings = load_settings(data_dir=folder)
     lock = _lock(folder)
-    listener = _listen(port)
+    listener = server_work.listen("127.0.0.1", port, "Pass another --port.")
+    listener.set_inheritable(True)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    runtime = open_runtime(Settings(data_dir=folder))
+    runtime = open_runtime(settings, alone=not settings.broker_url)
     migrate(runtime.database)
     token_file = folder / "admin.token"
     with runtime.database.write() as tx:
-        first = site.find_site(tx) is None
-        try:
-            notes = _set_up(tx, file, folder, demo=demo)
-        except Refusal as refusal:
-            raise StartupError(f"{site_path}: {refusal.message}") from None
-        if first or not token_file.exists():
-            _write_secret(token_file, setup.issue_admin_token(tx))
+        found = site.find_site(tx)
+        if found is None:
+            built_in = demo_site.site_file_text() if demo else setup.this_machine()
+            notes = server_work.set_up(tx, file or read_site_file(built_in), site_path, demo=demo)
+        elif found.demo != demo:
+            holds, fix = ("a demo", "Add --demo") if found.demo else ("a real site", "Drop --demo")
+            raise StartupError(f"{folder} holds {holds}. {fix}, or pass another --data.")
+        else:
+            notes = [_NOT_LOADED] if file else []
+        if found is None or not token_file.exists():
+            server_work.write_admin_token(tx, token_file)
         if demo and file is None:
             demo_site.submit_sample_jobs(tx)
         health.forget_last_pass(tx)
@@ -62,19 +67,6 @@ def up(*, demo: bool, site_path: Path | None, data_dir: Path | None, port: int) 
     # The runner needs none of what this process has loaded, and `app` may not import `workers`.
     command = [sys.executable, "-P", "-m", "workers.embedded"]
     os.execve(sys.executable, command, os.environ | {"FAIRGATE_LAUNCH": json.dumps(launch)})
-
-
-def _read(path: Path) -> SiteFile:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise Invalid(f"A site file may be at most {MAX_FILE_BYTES >> 20} MiB.")
-        return read_site_file(decode_text(data))
-    except OSError as error:
-        raise StartupError(f"Cannot read {path}: {error.strerror}.") from None
-    except (FormatError, Refusal) as error:
-        raise StartupError(f"{path}: {error}") from None
 
 
 def _default_folder(*, demo: bool) -> Path:
@@ -102,37 +94,6 @@ def _lock(folder: Path) -> int:
         else:
             os.set_inheritable(fd, True)
             return fd
-
-
-def _listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server(("127.0.0.1", port), backlog=2048)
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise StartupError(f"Cannot listen on port {port}: {cause}. Pass another --port.") from None
-    listener.set_inheritable(True)
-    return listener
-
-
-def _set_up(tx: Tx, file: SiteFile | None, folder: Path, *, demo: bool) -> list[str]:
-    found = site.find_site(tx)
-    if found is None:
-        built_in = demo_site.site_file_text() if demo else setup.this_machine()
-        return setup.set_up(tx, file or read_site_file(built_in), demo=demo)
-    if found.demo != demo:
-        holds, fix = ("a demo", "Add --demo") if found.demo else ("a real site", "Drop --demo")
-        raise StartupError(f"{folder} holds {holds}. {fix}, or pass another --data.")
-    if file:
-        return ["The site file is loaded only on a first start. Use `fairgate site apply FILE`."]
-    return []
-
-
-def _write_secret(path: Path, secret: str) -> None:
-    path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "w") as file:  # noqa: PTH123
-        file.write(secret + "\n")
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _banner(tx: Tx, url: str, token_file: Path, notes: list[str], *, demo: bool) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from app.engine.model import Free, Node, Policy, Shape
 from app.engine.outlook import Blocker, Outlook
-from app.engine.placement import Placement, place, placements
+from app.engine.placement import Placement, could_use, place, placements
 from app.engine.pools import Pool
 from app.engine.state import State
 
@@ -28,6 +28,8 @@ class Plan:
     outlook: Outlook
     wake_at: float | None
     """When time alone will change the answer."""
+    faults: dict[int, Exception] = field(default_factory=dict)
+    """Jobs that the engine could not even try to place."""
 
 
 @dataclass
@@ -37,7 +39,6 @@ class _Pass:
     state: State
     taken: dict[str, Free] = field(default_factory=dict)
     kept_for: dict[str, int] = field(default_factory=dict)
-    _kept_pools: dict[int, Pool] = field(default_factory=dict)
 
     def free_of(self, node: Node) -> Free:
         return _NOTHING if node.name in self.kept_for else self.unkept(node.name)
@@ -70,11 +71,9 @@ class _Pass:
             if self.kept_for and (fit := place(shape, pool, lambda n: self.unkept(n.name))):
                 ahead = [self.kept_for[each.node] for each in fit if each.node in self.kept_for]
                 blocker = Blocker("priority", min(ahead, default=job_id))
-            if len(shape.node_list) == shape.max_nodes:
-                self.kept_for = dict.fromkeys(shape.node_list, job_id) | self.kept_for
-            elif id(pool) not in self._kept_pools:
-                self._kept_pools[id(pool)] = pool
-                self.kept_for = {node.name: job_id for node in pool} | self.kept_for
+            for node in pool:
+                if node.name not in self.kept_for and could_use(shape, node):
+                    self.kept_for[node.name] = job_id
         return blocker
 
 
@@ -87,6 +86,7 @@ def plan(state: State, policy: Policy, now: float) -> Plan:
     current = _Pass(state)
     starts: list[Start] = []
     blockers: dict[str, Blocker] = {}
+    faults: dict[int, Exception] = {}
     throttled: set[int] = set()
     started: Counter[int] = Counter()
     places: dict[str, Iterator[tuple[str, Placement]]] = {}
@@ -110,9 +110,14 @@ def plan(state: State, policy: Policy, now: float) -> Plan:
         shape = state.waiting[job_id].shape
         if lane.shape_key not in places:
             places[lane.shape_key] = current.places(shape)
-        found = next(places[lane.shape_key], None)
-        if found is None:
-            blockers[lane.shape_key] = current.block(job_id, shape)
+        try:
+            found = next(places[lane.shape_key], None)
+            if found is None:
+                blockers[lane.shape_key] = current.block(job_id, shape)
+                continue
+        except Exception as error:  # one job that makes no sense must not stop the pass
+            faults[job_id] = error
+            blockers[lane.shape_key] = Blocker("unavailable")
             continue
         starts.append(Start(job_id, shape, *found))
         if throttle:
@@ -123,4 +128,4 @@ def plan(state: State, policy: Policy, now: float) -> Plan:
     later = [lane.not_before for lane in state.lanes if lane.not_before and lane.not_before > now]
     kept = (name for name in current.kept_for if current.unkept(name).millicpus > 0)
     outlook = Outlook(blockers, frozenset(throttled), frozenset(kept))
-    return Plan(starts, outlook, min(later, default=None))
+    return Plan(starts, outlook, min(later, default=None), faults)

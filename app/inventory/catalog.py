@@ -1,8 +1,9 @@
 """The inventory as the engine and admission see it, cached until an admin changes it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,8 @@ from app.engine import model
 from app.engine.changes import NodeRemoved, NodeSet
 from app.inventory.models import Partition, Site, nodes, partition_nodes, partitions
 from app.platform import counters
-from app.platform.database import Tx, chunks
+from app.platform.database import Record, Tx, chunks
+from app.platform.isolation import isolating
 
 
 @dataclass(frozen=True)
@@ -71,25 +73,35 @@ def node_changes(tx: Tx, node_ids: Iterable[int] | None = None) -> list[NodeSet 
         member_of: dict[int, set[str]] = {}
         for node_id, name in tx.run(joins):
             member_of.setdefault(node_id, set()).add(name)
-        for row in tx.run(rows):
-            if row.service == "retired":
-                found.append(NodeRemoved(row.name))
-                continue
-            image = slug(row.image) if row.image else None
-            node = model.Node(
-                name=row.name,
-                millicpus=row.cpus * 1000,
-                memory_mb=row.memory_mb,
-                gpus=row.gpus,
-                gpu_type=row.gpu_type,
-                os=row.os,
-                bootable=tuple(row.bootable),
-                image=image,
-                features=frozenset(filter(None, [*row.features, image, row.gpu_type])),
-                partitions=frozenset(member_of.get(row.id, ())),
-                mock=row.mock,
-                local=row.local,
-                rank=row.sort_key,
-            )
-            found.append(NodeSet(node, usable=row.online and row.service == "active"))
+        listed = tx.run(rows).all()
+        changes, unreadable = isolating(partial(_node_changes, member_of), listed)
+        found += [*changes, *(NodeRemoved(row.name) for row in unreadable)]
+    return found
+
+
+def _node_changes(
+    member_of: Mapping[int, set[str]], rows: Sequence[Record]
+) -> list[NodeSet | NodeRemoved]:
+    found: list[NodeSet | NodeRemoved] = []
+    for row in rows:
+        if row.service == "retired":
+            found.append(NodeRemoved(row.name))
+            continue
+        image = slug(row.image) if row.image else None
+        node = model.Node(
+            name=row.name,
+            millicpus=int(row.cpus) * 1000,
+            memory_mb=int(row.memory_mb),
+            gpus=int(row.gpus),
+            gpu_type=row.gpu_type,
+            os=row.os,
+            bootable=tuple(row.bootable),
+            image=image,
+            features=frozenset(filter(None, [*row.features, image, row.gpu_type])),
+            partitions=frozenset(member_of.get(row.id, ())),
+            mock=row.mock,
+            local=row.local,
+            rank=row.sort_key,
+        )
+        found.append(NodeSet(node, usable=row.online and row.service == "active"))
     return found

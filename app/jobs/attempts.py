@@ -9,7 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import select, update
 
 from app.formats import units
-from app.jobs import lookup, states
+from app.jobs import states
 from app.jobs.models import allocations, attempts, jobs, submissions
 from app.jobs.states import Move, State
 from app.platform import counters
@@ -20,7 +20,7 @@ from app.protocol import MAX_MESSAGE_CHARS, AttemptFact, Outcome
 MAX_REQUEUES = 3
 
 _LIVE = (
-    select(attempts, jobs.c.state, jobs.c.shape_key, jobs.c.submission_id, jobs.c.time_limit_s)
+    select(attempts, jobs.c.state, jobs.c.submission_id, jobs.c.time_limit_s)
     .join(jobs, jobs.c.id == attempts.c.job_id)
     .where(attempts.c.live)
 )
@@ -148,8 +148,8 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
         }
         values: dict[str, Any]
         if state == "pending":
-            shape = lookup.shapes_by_key(tx, [attempt.shape_key])[attempt.shape_key]
-            values = {"reason": None, "started_at": None, "partition": ",".join(shape.partitions)}
+            partition = _asked(tx, attempt)["partition"]
+            values = {"reason": None, "started_at": None, "partition": partition}
         else:
             values = {
                 "reason": reason,
@@ -159,11 +159,19 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
             }
         moves[state].append(Move(attempt.job_id, reason or "Finished.", values))
     tx.update_all(attempts, closed)
+    if lost_count := len(moves["pending"]) + len(moves["node_failed"]):
+        counters.take(tx, "lost", lost_count)
     for some in chunks(closed):
         tx.run(update(allocations).where(allocations.c.attempt_id.in_(some)).values(live=False))
     for state, some_moves in moves.items():
         states.transition(tx, some_moves, state, only_from=states.ON_NODES)
     tx.wake(CHARGE)
+
+
+def _asked(tx: Tx, attempt: Record) -> Mapping[str, Any]:
+    query = select(submissions.c.resolved).where(submissions.c.id == attempt.submission_id)
+    asked = tx.run(query).scalar()
+    return asked if isinstance(asked, dict) else {}
 
 
 def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
@@ -182,8 +190,10 @@ def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
     if end.outcome == "exited" and attempt.stop_as is None:
         return "failed", end.message or f"The script exited with code {end.exit_code}."
     cause = attempt.stop_reason or end.message or "Its node lost track of it."
-    resolved = select(submissions.c.resolved).where(submissions.c.id == attempt.submission_id)
-    if not tx.run(resolved).scalar_one().get("requeue", True):
+    asked = _asked(tx, attempt)
+    if "partition" not in asked:
+        return "failed", "Its stored request is damaged. An admin can find the cause in the log."
+    if not asked.get("requeue", True):
         return "node_failed", f"{cause} It asked not to be requeued."
     if attempt.number > MAX_REQUEUES:
         return "node_failed", f"{cause} It had already been requeued {MAX_REQUEUES} times."

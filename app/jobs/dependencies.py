@@ -3,7 +3,7 @@
 A job can depend only on earlier ones, so there are no cycles.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from app.jobs.models import dependents, jobs, submissions
 from app.jobs.states import Move
 from app.platform import outbox
 from app.platform.database import Record, Tx, chunks
+from app.platform.isolation import isolating
 
 _FACTS = select(
     jobs.c.id,
@@ -45,7 +46,8 @@ def subjects(dependency: Dependency | None, user_id: int, name: str) -> set[str]
 
 def unknown_jobs(tx: Tx, dependency: Dependency | None) -> list[str]:
     conditions = dependency.conditions if dependency else ()
-    return [_label(each) for each in conditions if each.job_id and not _targets(tx, each)]
+    targets = _targets(tx, conditions)
+    return [_label(each) for each in conditions if each.job_id and _label(each) not in targets]
 
 
 def settle(tx: Tx, changed_job_ids: Collection[int]) -> None:
@@ -64,11 +66,11 @@ def settle(tx: Tx, changed_job_ids: Collection[int]) -> None:
     for names in chunks(watched):
         query = select(dependents.c.submission_id).where(dependents.c.subject.in_(names))
         due.update(tx.run(query).scalars())
-    for submission_id in sorted(due):
-        _settle_submission(tx, submission_id)
+    isolating(lambda ids: [_settle_submission(tx, each) for each in ids], sorted(due), undo=tx)
 
 
-def _settle_submission(tx: Tx, submission_id: int) -> None:
+def _settle_submission(tx: Tx, submission_id: int) -> int:
+    """Returns how many of its tasks still wait."""
     waiting = tx.run(
         select(jobs).where(
             jobs.c.submission_id == submission_id,
@@ -81,7 +83,8 @@ def _settle_submission(tx: Tx, submission_id: int) -> None:
     if waiting:
         resolved = select(submissions.c.resolved).where(submissions.c.id == submission_id)
         dependency = parse_dependency(tx.run(resolved).scalar_one()["dependency"])
-        each = [_verdicts(tx, condition, waiting) for condition in dependency.conditions]
+        targets = _targets(tx, dependency.conditions)
+        each = [_verdicts(tx, condition, targets, waiting) for condition in dependency.conditions]
         for job, verdicts in zip(waiting, zip(*each, strict=True), strict=True):
             verdict = _combined(verdicts, any_of=dependency.any_of)
             if verdict.met:
@@ -93,21 +96,24 @@ def _settle_submission(tx: Tx, submission_id: int) -> None:
     tx.update_all(jobs, freed)
     outbox.post(tx, "job", freed)
     states.transition(tx, doomed, "cancelled")
-    if len(freed) + len(doomed) == len(waiting):
+    if not (left := len(waiting) - len(freed) - len(doomed)):
         tx.run(delete(dependents).where(dependents.c.submission_id == submission_id))
+    return left
 
 
 def _combined(verdicts: Sequence[_Verdict], *, any_of: bool) -> _Verdict:
     deciding = [verdict for verdict in verdicts if verdict.met is any_of]
     if deciding:
-        return deciding[0]
+        return min(deciding, key=lambda each: (each.not_before is not None, each.not_before or 0))
     if any(verdict.met is None for verdict in verdicts):
         return _OPEN
     times = [verdict.not_before for verdict in verdicts if verdict.not_before]
     return verdicts[0]._replace(not_before=max(times, default=None))
 
 
-def _verdicts(tx: Tx, condition: Condition, waiting: Sequence[Record]) -> list[_Verdict]:
+def _verdicts(
+    tx: Tx, condition: Condition, known: Mapping[str, Sequence[Record]], waiting: Sequence[Record]
+) -> list[_Verdict]:
     """One for each waiting task of a submission."""
     first = waiting[0]
     if condition.job_id is None:
@@ -118,7 +124,7 @@ def _verdicts(tx: Tx, condition: Condition, waiting: Sequence[Record]) -> list[_
             jobs.c.state.in_(states.ACTIVE),
         )
         return [_OPEN if tx.run(namesake.limit(1)).first() else _Verdict(True)] * len(waiting)
-    targets = _targets(tx, condition) if condition.job_id < first.submission_id else []
+    targets = known.get(_label(condition)) if condition.job_id < first.submission_id else None
     if not targets:
         return [_Verdict(False, f"there is no job {_label(condition)}")] * len(waiting)
     whole = _verdict(condition, targets)
@@ -144,11 +150,17 @@ def _verdict(condition: Condition, targets: Sequence[Record]) -> _Verdict:
     return _Verdict(True)
 
 
-def _targets(tx: Tx, condition: Condition) -> Sequence[Record]:
-    if condition.array_index is not None:
-        return tx.run(_FACTS.where(jobs.c.label == _label(condition))).all()
-    either = (jobs.c.id == condition.job_id) | (jobs.c.submission_id == condition.job_id)
-    return tx.run(_FACTS.where(either)).all()
+def _targets(tx: Tx, conditions: Sequence[Condition]) -> dict[str, list[Record]]:
+    """The jobs that the conditions name, by each way of naming them."""
+    found: dict[int, Record] = {}
+    for ids in chunks({each.job_id for each in conditions if each.job_id}):
+        query = _FACTS.where(jobs.c.id.in_(ids) | jobs.c.submission_id.in_(ids))
+        found |= {row.id: row for row in tx.run(query)}
+    named: dict[str, list[Record]] = {}
+    for _, row in sorted(found.items()):
+        for name in {row.label, str(row.id), str(row.submission_id)}:
+            named.setdefault(name, []).append(row)
+    return named
 
 
 def _label(condition: Condition) -> str:

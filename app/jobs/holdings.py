@@ -34,4 +34,6 @@ def _rows(tx: Tx, query: Select[Any], column: str, ids: Iterable[int]) -> Iterat
 
 
 def _allocation(row: Record) -> Allocation:
-    return Allocation(row.name, row.tasks, row.millicpus, row.memory_mb, tuple(row.gpu_indexes))
+    return Allocation(
+        row.name, row.tasks, row.millicpus, row.memory_mb, tuple(row.gpu_indexes or ())
+    )

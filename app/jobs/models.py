@@ -166,6 +166,7 @@ class PassRow(SQLModel, table=True):
     id: int = serial()
     number: int = big()
     at: datetime | None
+    duration_s: float
     outlook: dict[str, Any] = document()
 
 

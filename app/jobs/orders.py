@@ -16,9 +16,12 @@ from app.jobs.environment import job_variables
 from app.jobs.models import attempts, jobs, submissions
 from app.jobs.schemas import ResolvedJob
 from app.platform.database import Record, Tx
+from app.platform.isolation import isolating
 
 _MAX_ORDERS = 1000
 _MAX_BYTES = 4 << 20
+
+_NO_LAUNCH = protocol.Launch("", "", "", None, "", [], {}, None, None, None, False, 0, 0, [], None)
 
 _MINE = (attempts.c.live, attempts.c.agent_id == bindparam("agent_id"))
 _CHANGED = (
@@ -44,7 +47,9 @@ _CHANGED = (
 )
 
 
-def orders_for(tx: Tx, agent: AgentCaller, watch: protocol.Watch) -> protocol.Orders:
+def orders_for(
+    tx: Tx, agent: AgentCaller, watch: protocol.Watch, heartbeat_s: float
+) -> protocol.Orders:
     """Revisions are taken under the queue lock, so none can commit behind the one returned."""
     epoch = agents.epoch_of(tx, agent)
     census, after = None, watch.revision
@@ -54,12 +59,12 @@ def orders_for(tx: Tx, agent: AgentCaller, watch: protocol.Watch) -> protocol.Or
     rows = tx.run(_CHANGED, {"agent_id": agent.id, "after": after}).all()
     weights = accumulate((row.size_bytes for row in rows), initial=0)
     rows = rows[: len(list(takewhile(lambda weight: weight < _MAX_BYTES, weights)))]
-    return protocol.Orders(epoch, rows[-1].revision if rows else after, _orders(tx, rows), census)
+    orders, unreadable = isolating(lambda some: _orders(tx, some), rows)
+    orders += [protocol.Order(row.id, _NO_LAUNCH, None, stop=True) for row in unreadable]
+    return protocol.Orders(epoch, rows[-1].revision if rows else after, orders, census, heartbeat_s)
 
 
 def _orders(tx: Tx, rows: Sequence[Record]) -> list[protocol.Order]:
-    if not rows:
-        return []
     held = holdings.of_attempts(tx, [row.id for row in rows])
     query = select(submissions).where(submissions.c.id.in_({row.submission_id for row in rows}))
     asked = {row.id: (row, ResolvedJob(**row.resolved)) for row in tx.run(query)}

@@ -59,5 +59,10 @@ def open_output(
     return Output(blobs, key, attempt.number, blobs.size(key), complete)
 
 
+def blob_keys(tx: Tx) -> list[str]:
+    """Of every attempt that may have output."""
+    return [_key(each) for each in tx.run(select(attempts.c.id)).scalars()]
+
+
 def _key(attempt_id: int) -> str:
     return f"output/{attempt_id // 1000}/{attempt_id}"

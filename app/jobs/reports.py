@@ -7,12 +7,20 @@ from app.inventory.agents import AgentCaller
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs import attempts
 from app.platform.database import Tx
-from app.protocol import Report
+from app.platform.isolation import isolating
+from app.protocol import AttemptFact, Report
 
 
 def record_reports(tx: Tx, reports: Sequence[tuple[AgentCaller, Report]]) -> None:
     tx.lock(QUEUE_LOCK)
     agents.record_heartbeats(tx, {agent.id: report.boot_id for agent, report in reports})
-    attempts.record_facts(tx, [(agent.id, f) for agent, report in reports for f in report.attempts])
+
+    def record(facts: Sequence[tuple[int, AttemptFact]]) -> Sequence[object]:
+        attempts.record_facts(tx, facts)
+        return facts
+
+    # An agent repeats a report until it is taken, so one bad fact would hold up all its others.
+    facts = [(agent.id, fact) for agent, report in reports for fact in report.attempts]
+    isolating(record, facts, undo=tx)
     for agent, report in reports:
         agents.mark_up(tx, agent, report.epoch, report.nodes)

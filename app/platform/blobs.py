@@ -2,6 +2,8 @@
 
 import fcntl
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,6 +32,12 @@ class Blobs:
                 # The sender deletes its copy on the strength of this answer.
                 os.fsync(file.fileno())
             return file.tell()
+
+    def check_writable(self) -> None:
+        tempfile.TemporaryFile(dir=self.root).close()
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root).free
 
     def size(self, key: str) -> int:
         try:

@@ -5,6 +5,7 @@ A service takes a `Tx` and never commits. Whoever opened the transaction commits
 """
 
 import fcntl
+import json
 import sqlite3
 import threading
 import zlib
@@ -24,6 +25,7 @@ from sqlalchemy import (
     bindparam,
     create_engine,
     event,
+    exc,
     func,
     make_url,
     select,
@@ -39,7 +41,18 @@ Clock = Callable[[], datetime]
 Record = Row[*tuple[Any, ...]]
 Item = TypeVar("Item")
 
+OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError, OSError)
+"""Storage is down or full: no fault of the work in hand, which can be tried again."""
+
 _CHUNK = 5000  # well under either database's limit on parameters
+_POSTGRES_DEFAULTS = {
+    "connect_timeout": "5",
+    # Between them these end a connection to a vanished host, and the locks of a frozen client.
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+    "options": "-c idle_in_transaction_session_timeout=120s",
+}
 
 
 def system_clock() -> datetime:
@@ -95,6 +108,14 @@ class Tx(Session):
         values = {name: value for name, value in row.items() if name != key}
         if not self.run(update(table).where(table.c[key] == row[key]), values).rowcount:
             self.insert_all(table, [row])
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undoes the block's writes if it raises, and leaves the transaction usable."""
+        self.flush()
+        with self._core.begin_nested():
+            yield
+            self.flush()
 
     def lock(self, name: str) -> None:
         """Excludes other holders of `name` until the commit. SQLite has only one writer anyway."""
@@ -158,15 +179,31 @@ class Database:
             yield
 
 
+def _read_json(text: str | bytes) -> Any:
+    """A damaged value reads as None, and so fails where its own row is used and not the query."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None
+
+
 def _engine(text: str) -> Engine:
     url = make_url(text)
     if url.get_backend_name() != "sqlite":
-        return create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
+        return create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query}),
+            pool_pre_ping=True,
+            pool_size=10,
+            max_overflow=5,
+            json_deserializer=_read_json,
+        )
     if sqlite3.sqlite_version_info < (3, 35):
         raise StartupError(
             f"This Python has SQLite {sqlite3.sqlite_version}, and Fairgate needs 3.35 or later."
         )
-    engine = create_engine(url, connect_args={"timeout": 30}, max_overflow=-1)
+    engine = create_engine(
+        url, connect_args={"timeout": 30}, max_overflow=-1, json_deserializer=_read_json
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

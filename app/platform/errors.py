@@ -64,6 +64,12 @@ class StartupError(Exception):
     """A reason not to start, in one line."""
 
 
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough for one line and without SQLAlchemy's copy of the query."""
+    text = str(getattr(error, "orig", None) or error).strip()
+    return " ".join(text.partition("\n")[0].split()).rstrip(".") or type(error).__name__
+
+
 def suggest(typed: str, known: Iterable[str]) -> str:
     """A sentence to follow "there is no such thing": the nearest name, or the first few."""
     names = {name.lower(): name for name in sorted(known)}

@@ -50,6 +50,10 @@ def peek(tx: Tx) -> Changed:
     return changed
 
 
+def is_empty(tx: Tx) -> bool:
+    return tx.run(select(changes.c.id).limit(1)).first() is None
+
+
 def consume(tx: Tx, row_ids: Iterable[int]) -> None:
     for some in chunks(row_ids):
         tx.run(delete(changes).where(changes.c.id.in_(some)))

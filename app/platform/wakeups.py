@@ -9,8 +9,14 @@ from typing import NamedTuple, Protocol
 
 SCHEDULE = "schedule"
 CHARGE = "charge"
-TASK_TOPICS = frozenset({SCHEDULE, CHARGE})
+SWEEP = "sweep"
+TASK_TOPICS = frozenset({SCHEDULE, CHARGE, SWEEP})
 """These start a Celery task. Every other topic ends a long poll in the API."""
+EVERYTHING = "*"
+
+
+def task_name(topic: str) -> str:
+    return f"fairgate.{topic}"
 
 
 def agent_topic(agent_id: int) -> str:
@@ -23,6 +29,9 @@ class Waker(Protocol):
 
     def subscribe(self, deliver: Callable[[str], None]) -> None:
         """From now on, passes the API's topics to `deliver`, from another thread."""
+
+    def task_started(self, topic: str) -> None:
+        """A task calls this before it looks: from then on, a wake-up must call it again."""
 
 
 class DirectWaker:
@@ -39,6 +48,9 @@ class DirectWaker:
     def subscribe(self, deliver: Callable[[str], None]) -> None:
         self._subscribers.append(deliver)
 
+    def task_started(self, topic: str) -> None:
+        pass
+
 
 class Pipes(NamedTuple):
     """File descriptors. The runner keeps all four open, so either reader can be restarted."""
@@ -54,6 +66,7 @@ class PipeWaker:
 
     def __init__(self, pipes: Pipes) -> None:
         self._pipes = pipes
+        self._queued: set[str] = set()
 
     def send(self, topics: Collection[str]) -> None:
         for topic in topics:
@@ -62,10 +75,23 @@ class PipeWaker:
                 os.write(fd, f"{topic}\n".encode())
 
     def subscribe(self, deliver: Callable[[str], None]) -> None:
-        follow_pipe(self._pipes.api_read, deliver)
+        _follow(self._pipes.api_read, deliver)
+
+    def feed_tasks(self, call: Callable[[str], None]) -> None:
+        """Makes this process the worker. One waiting call of each task is enough."""
+
+        def deliver(topic: str) -> None:
+            if topic in TASK_TOPICS and topic not in self._queued:
+                self._queued.add(topic)
+                call(topic)
+
+        _follow(self._pipes.worker_read, deliver)
+
+    def task_started(self, topic: str) -> None:
+        self._queued.discard(topic)
 
 
-def follow_pipe(fd: int, deliver: Callable[[str], None]) -> None:
+def _follow(fd: int, deliver: Callable[[str], None]) -> None:
     def read() -> None:
         with os.fdopen(fd, encoding="ascii") as lines:
             for line in lines:
@@ -94,11 +120,11 @@ class Listeners:
                 del self._events[topic]
 
     def notify(self, topic: str) -> None:
-        for event in self._events.get(topic, ()):
-            event.set()
+        for name in self._events if topic == EVERYTHING else [topic]:
+            for event in self._events.get(name, ()):
+                event.set()
 
     def close(self) -> None:
         """Ends every wait, so that long polls do not hold up a shutdown."""
         self.closed = True
-        for topic in self._events:
-            self.notify(topic)
+        self.notify(EVERYTHING)

@@ -18,10 +18,8 @@ from app.platform.wakeups import agent_topic
 _JOBS = select(jobs.c.id, jobs.c.shape_key, jobs.c.attempt_count, jobs.c.state)
 
 
-def apply_starts(tx: Tx, starts: Sequence[Start]) -> int:
-    """Commits each start that still fits, whole or not at all. Returns how many did."""
-    if not starts:
-        return 0
+def apply_starts(tx: Tx, starts: Sequence[Start]) -> list[Start]:
+    """Commits each start that still fits, whole or not at all, and returns those."""
     tx.lock(nodes.QUEUE_LOCK)
     wanted = jobs.c.id.in_([start.job_id for start in starts])
     # The state is checked here and not in SQL, where it would tempt a scan of the whole queue.
@@ -35,7 +33,7 @@ def apply_starts(tx: Tx, starts: Sequence[Start]) -> int:
             granted.append((start, job.attempt_count + 1))
     if granted:
         _record(tx, granted, hosts)
-    return len(granted)
+    return [start for start, _ in granted]
 
 
 def _free(tx: Tx, hosts: Mapping[str, Record]) -> dict[str, Free]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from app.engine.changes import Change, JobRemoved, JobRunning, JobWaiting, PartitionSet
 from app.engine.model import Partition, Throttle
@@ -11,6 +11,7 @@ from app.inventory.models import partitions
 from app.jobs import holdings, lookup, states
 from app.jobs.models import OWN_SOURCE, jobs, submissions
 from app.platform.database import Record, Tx, chunks
+from app.platform.isolation import isolating
 
 _JOBS = (
     select(
@@ -25,23 +26,30 @@ _JOBS = (
         submissions.c.throttle,
     )
     .join(submissions, submissions.c.id == jobs.c.submission_id)
-    .where(jobs.c.source == OWN_SOURCE)
+    .where(jobs.c.source == OWN_SOURCE, jobs.c.id.in_(bindparam("ids", expanding=True)))
 )
+
+
+class Unreadable(JobRemoved):
+    """A job whose rows make no sense. The engine goes on without it."""
 
 
 def everything(tx: Tx) -> Iterator[Change]:
     for row in tx.run(select(partitions)):
         yield PartitionSet(Partition(row.name, row.max_time_s))
-    yield from catalog.node_changes(tx)
-    in_play = jobs.c.state.in_(("pending", *states.ON_NODES))
-    for rows in chunks(tx.run(_JOBS.where(in_play).order_by(jobs.c.id))):
-        yield from _job_changes(tx, rows)
+    in_play = select(jobs.c.id).where(jobs.c.state.in_(("pending", *states.ON_NODES)))
+    yield from changed(tx, None, tx.run(in_play).scalars().all())
 
 
-def changed(tx: Tx, node_ids: Iterable[int], job_ids: Iterable[int]) -> Iterator[Change]:
+def changed(tx: Tx, node_ids: Iterable[int] | None, job_ids: Iterable[int]) -> Iterator[Change]:
+    def read(ids: Sequence[int]) -> list[Change]:
+        return list(_job_changes(tx, tx.run(_JOBS, {"ids": ids}).all()))
+
     yield from catalog.node_changes(tx, node_ids)
     for some in chunks(sorted(job_ids)):
-        yield from _job_changes(tx, tx.run(_JOBS.where(jobs.c.id.in_(some))).all())
+        changes, unreadable = isolating(read, some)
+        yield from changes
+        yield from map(Unreadable, unreadable)
 
 
 def _job_changes(tx: Tx, rows: Sequence[Record]) -> Iterator[Change]:
@@ -50,12 +58,12 @@ def _job_changes(tx: Tx, rows: Sequence[Record]) -> Iterator[Change]:
         tx, (row.attempt_id for row in rows if row.state in states.ON_NODES)
     )
     for row in rows:
-        throttle = Throttle(row.submission_id, row.throttle) if row.throttle else None
+        throttle = Throttle(row.submission_id, int(row.throttle)) if row.throttle else None
         if row.state in states.ON_NODES:
             array_id = throttle.array_id if throttle else None
             yield JobRunning(row.id, tuple(held[row.attempt_id]), array_id)
         elif row.state == "pending" and not row.awaits_dependency:
             not_before = row.not_before and row.not_before.timestamp()
-            yield JobWaiting(row.id, shapes[row.shape_key], row.nice, not_before, throttle)
+            yield JobWaiting(row.id, shapes[row.shape_key], int(row.nice), not_before, throttle)
         else:
             yield JobRemoved(row.id)

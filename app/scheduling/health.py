@@ -5,7 +5,8 @@ from datetime import timedelta
 from sqlalchemy import func, select, update
 
 from app.formats import units
-from app.inventory.models import nodes
+from app.inventory.models import agents, nodes
+from app.inventory.nodes import LOCAL_AGENT, MOCK_AGENT
 from app.jobs.models import last_pass
 from app.platform.database import Tx
 from app.platform.settings import Settings
@@ -19,7 +20,8 @@ def problems(tx: Tx, settings: Settings) -> list[str]:
     if passed_at is None or tx.now - passed_at > _STALE_PASS:
         found.append("The scheduler is not running.")
     if settings.embedded:
-        own = (nodes.c.mock | nodes.c.local, nodes.c.service != "retired", ~nodes.c.online)
+        built_in = select(agents.c.id).where(agents.c.name.in_((MOCK_AGENT, LOCAL_AGENT)))
+        own = (nodes.c.agent_id.in_(built_in), nodes.c.service != "retired", ~nodes.c.online)
         if count := tx.run(select(func.count()).where(*own)).scalar():
             found.append(f"The built-in agents have not reported {units.plural(count, 'node')}.")
     return found

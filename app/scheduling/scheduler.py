@@ -1,22 +1,38 @@
 """The live scheduler: reads changes, plans outside any transaction, then commits."""
 
+import logging
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import select
 
 from app.engine.planning import Plan, Start, plan
 from app.engine.state import State
 from app.inventory.nodes import QUEUE_LOCK
-from app.jobs import dependencies
+from app.jobs import dependencies, states
 from app.jobs.models import last_pass
+from app.jobs.states import Move
 from app.platform import outbox
 from app.platform.database import Database, Tx, chunks
+from app.platform.isolation import isolating
 from app.platform.wakeups import SCHEDULE
 from app.policy import versions
 from app.scheduling import applier, feed
 
 STARTS_PER_COMMIT = 1000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    number: int
+    began: datetime
+    changed: outbox.Changed
+    planned: Plan
+    faulty: list[int]
 
 
 class Scheduler:
@@ -39,44 +55,69 @@ class Scheduler:
             with self._database.read() as tx:
                 number = _pass_number(tx)
                 changed = outbox.peek(tx)
-                if number != known or changed.subjects["site"]:
-                    self.state = State()
-                    changes = feed.everything(tx)
-                else:
-                    changes = feed.changed(tx, changed.subjects["node"], changed.subjects["job"])
-                for change in changes:
-                    self.state.apply(change)
+                unreadable = self._catch_up(tx, changed, rebuild=number != known)
                 policy = versions.in_force(tx).policy.for_engine()
             planned = plan(self.state, policy, tx.now.timestamp())
-            if self._commit(number, changed, planned):
+            for job_id, error in planned.faults.items():
+                log.error("Cannot place job %d", job_id, exc_info=error)
+            work = _Pass(number, tx.now, changed, planned, [*unreadable, *planned.faults])
+            if self._commit(work):
                 self._number = number + 1
             return planned.wake_at
 
-    def _commit(self, number: int, changed: outbox.Changed, planned: Plan) -> bool:
+    def _catch_up(self, tx: Tx, changed: outbox.Changed, *, rebuild: bool) -> list[int]:
+        """Returns the jobs that could not be read."""
+        if rebuild or changed.subjects["site"]:
+            self.state = State()
+            changes = feed.everything(tx)
+        else:
+            changes = feed.changed(tx, changed.subjects["node"], changed.subjects["job"])
+        unreadable = []
+        for change in changes:
+            self.state.apply(change)
+            if isinstance(change, feed.Unreadable):
+                unreadable.append(change.job_id)
+        return unreadable
+
+    def _commit(self, work: _Pass) -> bool:
         """Whether the state may be kept. Its own starts reach it as changes, like any other's."""
-        first, *rest = list(chunks(planned.starts, STARTS_PER_COMMIT)) or [[]]
+        first, *rest = list(chunks(work.planned.starts, STARTS_PER_COMMIT)) or [[]]
         with self._database.write() as tx:
             tx.lock(QUEUE_LOCK)
-            if _pass_number(tx) != number:
-                tx.wake(SCHEDULE)
+            if _pass_number(tx) != work.number:
+                tx.wake(SCHEDULE)  # for the changes that the other scheduler did not see
                 return False
-            row = {"number": number + 1, "at": tx.now, "outlook": planned.outlook.to_json()}
-            tx.put(last_pass, "id", {"id": 1, **row})
-            outbox.consume(tx, changed.row_ids)
-            sound = _apply(tx, first)
-            dependencies.settle(tx, changed.subjects["job"])
+            published = {
+                "id": 1,
+                "number": work.number + 1,
+                "at": tx.now,
+                "duration_s": (tx.now - work.began).total_seconds(),
+                "outlook": work.planned.outlook.to_json(),
+            }
+            tx.put(last_pass, "id", published)
+            outbox.consume(tx, work.changed.row_ids)
+            # A start is refused when something has changed since the pass read the tables. If
+            # nothing has, the state is wrong.
+            up_to_date = bool(first) and outbox.is_empty(tx)
+            sound = _apply(tx, first) or not up_to_date
+            _set_aside(tx, work.faulty)
+            dependencies.settle(tx, work.changed.subjects["job"])
         for starts in rest:
             with self._database.write() as tx:
-                sound &= _apply(tx, starts)
+                _apply(tx, starts)
         return sound
 
 
 def _apply(tx: Tx, starts: Sequence[Start]) -> bool:
-    """Whether every start still held. One that did not is a doubt, which a rebuild settles."""
-    if applier.apply_starts(tx, starts) == len(starts):
-        return True
-    tx.wake(SCHEDULE)
-    return False
+    """Whether every start held."""
+    granted, faulty = isolating(lambda some: applier.apply_starts(tx, some), starts, undo=tx)
+    _set_aside(tx, [start.job_id for start in faulty])
+    return len(granted) == len(starts)
+
+
+def _set_aside(tx: Tx, job_ids: Sequence[int]) -> None:
+    reason = "Held because the scheduler cannot handle it. An admin can find the cause in the log."
+    states.transition(tx, [Move(job_id, reason, {"reason": reason}) for job_id in job_ids], "held")
 
 
 def _pass_number(tx: Tx) -> int:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from anyio import to_thread
-from sqlalchemy.exc import InterfaceError, OperationalError
+
+from app.platform.database import OUTAGES
 
 Asked = TypeVar("Asked")
 Answer = TypeVar("Answer")
@@ -44,7 +45,7 @@ class Batcher(Generic[Asked, Answer]):
     def _answer(self, batch: list[Asked]) -> Sequence[Answer | Exception]:
         try:
             return self._run(batch)
-        except (OperationalError, InterfaceError) as error:
+        except OUTAGES as error:
             return [error] * len(batch)  # it may have committed, so it must not run again
         except Exception as error:
             if len(batch) == 1:

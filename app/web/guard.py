@@ -1,12 +1,18 @@
 """Checks and headers that hold for every request."""
 
+import logging
+import time
+
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app import protocol
 from app.platform.errors import Invalid, Refusal
 from app.web.problems import MAX_BODY_BYTES, problem_response, too_large
 
 MAX_URL_BYTES = 8192
+
+log = logging.getLogger("app.requests")
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -27,15 +33,32 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
+        began = time.perf_counter()
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                _log_request(scope, message["status"], time.perf_counter() - began)
                 message["headers"] = [*message["headers"], *_HEADERS, (b"cache-control", caching)]
             await send(message)
 
         refusal = _refusal(scope)
         app = problem_response(refusal) if refusal else self._app
         return await app(scope, receive, send_with_headers)
+
+
+def _log_request(scope: Scope, status: int, seconds: float) -> None:
+    path = scope["path"]
+    # Agents' exchanges would drown the rest.
+    routine = path.startswith(protocol.PREFIX) and status < 400
+    if log.isEnabledFor(level := logging.DEBUG if routine else logging.INFO):
+        fields = {
+            "method": scope["method"],
+            "path": "/sign-in/…" if path.startswith("/sign-in/") else path[:200],  # a secret
+            "status": status,
+            "duration_ms": round(seconds * 1000, 1),
+            "client": (scope.get("client") or [None])[0],
+        }
+        log.log(level, "request", extra={"fields": fields})
 
 
 def _refusal(scope: Scope) -> Refusal | None:

@@ -1,20 +1,18 @@
 """Turns whatever a request raised into a refusal, and a refusal into an RFC 9457 document."""
 
-import errno
 import logging
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
-from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
-from app.platform.errors import Invalid, Refusal, Throttled, TooLarge, Unavailable
+from app.platform.database import OUTAGES
+from app.platform.errors import Invalid, Refusal, Throttled, TooLarge, Unavailable, first_line
 from app.platform.schemas import invalid
 
 MAX_BODY_BYTES = 8 << 20
-OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, OSError)
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +43,10 @@ def as_refusal(error: Exception) -> Refusal:
             error.status_code, "There is nothing here." if missing else error.detail
         )
     if isinstance(error, OUTAGES):
-        cause = getattr(error, "orig", None) or error
-        log.error("Storage failed: %s", str(cause).partition("\n")[0])
-        full = getattr(cause, "errno", None) == errno.ENOSPC or "full" in str(cause)
-        what = "disk is full" if full or "No space" in str(cause) else "storage is not answering"
+        cause = first_line(error)
+        log.error("Storage failed: %s", cause)
+        full = "disk is full" in cause or "No space left" in cause
+        what = "disk is full" if full else "storage is not answering"
         return Unavailable(f"The server's {what}. Try again shortly.")
     return _with_status(500, "Something went wrong in the server. Its log has the details.")
 

@@ -107,6 +107,7 @@ class Cluster:
         self.clock = Clock()
         self.settings = Settings(data_dir=folder, database_url=database_url)
         self.database = Database(database_url, DirectWaker(), self.clock)
+        (folder / "blobs").mkdir()
         self.runtime = Runtime(self.settings, self.database, Blobs(folder / "blobs"))
         self.scheduler = Scheduler(self.database)
         self.app = _spare_apps.pop() if _spare_apps else create_app(self.runtime)

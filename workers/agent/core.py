@@ -26,7 +26,7 @@ from workers.agent.runner import Observation, Runner
 # Short turns keep a quiet job's output live beside a noisy one's.
 CHUNK_BYTES = MAX_CHUNK_BYTES // 4
 # Early, so that a slow request still arrives within the promised interval.
-HEARTBEAT_EVERY_S = HEARTBEAT_S * 0.8
+HEARTBEAT_SHARE = 0.8
 NO_RECORD = "The node has no record of this attempt."
 
 Request = TypeVar("Request")
@@ -85,6 +85,7 @@ class Core:
         # For each attempt with news, the last ticket that is too old to carry it.
         self._unreported: dict[int, int] = {}
         self._upload_turns: dict[int, None] = {}
+        self._heartbeat_s = HEARTBEAT_S
         self.heartbeat_at = now
 
     def poll(self, now: float) -> None:
@@ -113,6 +114,8 @@ class Core:
             return
         self._orders_accepted_after = self._issued
         self._epoch, self._revision = answer.epoch, answer.revision
+        if answer.heartbeat_s != self._heartbeat_s:
+            self._heartbeat_s, self.heartbeat_at = answer.heartbeat_s, now
         if answer.census is not None:
             self._take_census(answer.census, now)
         for order in answer.orders:
@@ -130,7 +133,7 @@ class Core:
         return self._issue(Report(self._runner.boot_id, self._epoch, nodes, facts))
 
     def acknowledge(self, ticket: Ticket[Report], now: float) -> None:
-        self.heartbeat_at = now + HEARTBEAT_EVERY_S
+        self.heartbeat_at = now + self._heartbeat_s * HEARTBEAT_SHARE
         if ticket.number > self._census_accepted_after:
             for node in ticket.request.nodes:
                 self._unreported_nodes.pop(node.name, None)

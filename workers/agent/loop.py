@@ -13,7 +13,6 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
-from app.protocol import Orders
 from workers.agent.client import Client, OutageError
 from workers.agent.core import Core, Request, Ticket
 from workers.agent.runner import Runner
@@ -161,7 +160,7 @@ class Loop:
         if watched := self._watches.receive(now):
             ticket, orders = watched
             self._core.accept_orders(ticket, orders, now)
-            if orders == Orders(orders.epoch, ticket.request.revision):
+            if not orders.orders and orders.census is None:
                 # A server that is closing down answers at once, with nothing.
                 self._watches.paused_until = self._watches.sent_at + MIN_EMPTY_WATCH_S
         if reported := self._reports.receive(now):

@@ -5,14 +5,14 @@ import socket
 import sys
 from types import FrameType
 
-from app.platform.logs import configure_logging
-from app.platform.runtime import open_runtime
-from app.platform.settings import Settings
-from app.server import Server
+import uvicorn
+
+from app.platform.settings import load_settings
+from app.server import uvicorn_options
 from workers.embedded.lifeline import follow_runner
 
 
-class _EmbeddedServer(Server):
+class _Server(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if sig != signal.SIGINT:
             super().handle_exit(sig, frame)
@@ -20,5 +20,5 @@ class _EmbeddedServer(Server):
 
 if __name__ == "__main__":
     follow_runner()
-    configure_logging()
-    _EmbeddedServer(open_runtime(Settings())).run([socket.socket(fileno=int(sys.argv[1]))])
+    config = uvicorn.Config(**uvicorn_options(load_settings()))
+    _Server(config).run([socket.socket(fileno=int(sys.argv[1]))])

@@ -1,0 +1,99 @@
+"""Enrols an agent for some nodes, and revokes it."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+from sqlalchemy import select
+
+from app.formats import hostlist
+from app.identity import audit
+from app.identity.caller import Caller
+from app.inventory import agents as agent_service
+from app.inventory import nodes as node_service
+from app.inventory.models import agents, nodes
+from app.inventory.nodes import LOCAL_AGENT, MOCK_AGENT, QUEUE_LOCK
+from app.inventory.schemas import HostList
+from app.jobs import holdings
+from app.platform.database import Tx
+from app.platform.errors import Conflict, Invalid, NotFound
+from app.platform.schemas import Input, Name
+from app.scheduling import silence
+
+
+class Enrolment(Input):
+    nodes: HostList
+    name: Name | None = None
+    """Absent: the first node's. Enrolling a name again replaces its token and its nodes."""
+
+
+class AgentView(BaseModel):
+    name: str
+    nodes: str
+    revoked: bool
+    last_seen_at: datetime | None
+
+
+class EnrolledAgent(AgentView):
+    token: str
+    """Shown this once. It is good for these nodes alone."""
+
+
+def list_agents(tx: Tx, caller: Caller, name: str | None = None) -> list[AgentView]:
+    caller.require_admin("see agents")
+    chosen = agents.c.name == name if name else agents.c.name.not_in((MOCK_AGENT, LOCAL_AGENT))
+    served: dict[int, list[str]] = {}
+    for agent_id, node in tx.run(select(agents.c.id, nodes.c.name).join(nodes).where(chosen)):
+        served.setdefault(agent_id, []).append(node)
+    return [
+        AgentView(
+            name=row.name,
+            nodes=hostlist.fold(served.get(row.id, ())),
+            revoked=row.token_digest is None,
+            last_seen_at=row.last_seen_at,
+        )
+        for row in tx.run(select(agents).where(chosen).order_by(agents.c.name))
+    ]
+
+
+def enrol(tx: Tx, caller: Caller, enrolment: Enrolment) -> EnrolledAgent:
+    caller.require_admin("enrol agents")
+    tx.lock(QUEUE_LOCK)
+    names = list(dict.fromkeys(hostlist.expand(enrolment.nodes)))
+    rows = node_service.find_all(tx, names)
+    if not names:
+        raise Invalid("Name the nodes that the agent speaks for.", field="nodes")
+    if missing := [name for name in names if name not in rows]:
+        message = f"There is no node {hostlist.fold(missing)[:200]}. Add it first."
+        raise Invalid(message, field="nodes")
+    if local := [name for name in names if rows[name].local]:
+        message = f"{hostlist.fold(local)[:200]} is the server's own node. Set local = false first."
+        raise Invalid(message, field="nodes")
+    name = enrolment.name or names[0]
+    agent_id = node_service.agent_named(tx, name)
+    present = tx.run(select(nodes).where(nodes.c.agent_id == agent_id)).all()
+    moves: dict[int, int | None] = {row.id: None for row in present if row.name not in rows}
+    moves |= {row.id: agent_id for row in rows.values() if row.agent_id != agent_id}
+    if busy := {held.node for _, held in holdings.on_nodes(tx, moves)}:
+        raise Conflict(
+            f"{hostlist.fold(busy)[:200]} has jobs, and would change agents. Drain it first, "
+            "or revoke its agent.",
+            field="nodes",
+        )
+    node_service.call_census(tx, {row.agent_id for row in rows.values()})
+    node_service.set_fields(tx, {n: {"agent_id": to, "online": False} for n, to in moves.items()})
+    token = agent_service.reissue_token(tx, name)
+    audit.record(tx, caller, "agent.enrol", name, nodes=hostlist.fold(names))
+    return EnrolledAgent(**list_agents(tx, caller, name)[0].model_dump(), token=token)
+
+
+def revoke(tx: Tx, caller: Caller, name: str) -> AgentView:
+    """Its token ends at once, its nodes go down, and their jobs are treated as lost."""
+    caller.require_admin("revoke agents")
+    tx.lock(QUEUE_LOCK)
+    agent_id = tx.run(select(agents.c.id).where(agents.c.name == name)).scalar()
+    if agent_id is None or name in (MOCK_AGENT, LOCAL_AGENT):
+        raise NotFound(f"There is no enrolled agent {name}.")
+    tx.update_all(agents, {agent_id: {"token_digest": None}})
+    silence.abandon(tx, agent_id, "had its agent revoked")
+    audit.record(tx, caller, "agent.revoke", name)
+    return list_agents(tx, caller, name)[0]
