@@ -1,0 +1,102 @@
+"""`account`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import typer
+
+from app.cli import display, inputs
+from app.cli.client import Body, connect, given, path
+from app.cli.display import Json
+from app.cli.errors import Failure
+
+Name = Annotated[str, typer.Argument(metavar="NAME")]
+Parent = Annotated[str | None, typer.Option(help="The account above it; empty for none.")]
+Shares = Annotated[int | None, typer.Option(help="Its weight beside its siblings.")]
+Users = Annotated[list[str] | None, typer.Option(metavar="USERS")]
+
+
+def register(cli: typer.Typer) -> None:
+    account = typer.Typer(help="List, add and change accounts.", no_args_is_help=True)
+    account.command("list")(list_accounts)
+    account.command()(add)
+    account.command()(change)
+    cli.add_typer(account, name="account")
+
+
+def list_accounts(as_json: Json = False) -> None:
+    """List the accounts, as a tree."""
+    page = connect().listing("/accounts")
+    if as_json:
+        return display.print_json(page)
+    rows = [
+        {
+            "ACCOUNT": "  " * depth + account["name"],
+            "SHARES": f"{account['shares']:,}",
+            "PIS": ", ".join(account["pis"]),
+            "MEMBERS": ", ".join(account["members"]),
+            "DESCRIPTION": account["description"],
+        }
+        for depth, account in _in_tree_order(page["items"])
+    ]
+    return display.table(
+        rows,
+        empty="There are no accounts. Add one with `fairgate account add NAME`.",
+        right={"SHARES"},
+        elastic={"PIS", "MEMBERS", "DESCRIPTION"},
+    )
+
+
+def add(
+    name: Name,
+    parent: Parent = None,
+    shares: Shares = None,
+    description: str | None = None,
+    member: Users = None,
+    pi: Users = None,
+    as_json: Json = False,
+) -> None:
+    """Add a lab or project."""
+    new = given(name=name, parent=parent or None, shares=shares, description=description)
+    people = {"members": inputs.listed(member), "pis": inputs.listed(pi)}
+    account = connect().post("/accounts", new | people)
+    display.answer(account, f"Added account {name}.", as_json=as_json)
+
+
+def change(
+    name: Name,
+    parent: Parent = None,
+    shares: Shares = None,
+    description: str | None = None,
+    add_member: Users = None,
+    remove_member: Users = None,
+    add_pi: Users = None,
+    remove_pi: Users = None,
+    as_json: Json = False,
+) -> None:
+    """Change an account. A member who is removed stops being a PI too."""
+    client, route = connect(), path("accounts", name)
+    changes = given(shares=shares, description=description)
+    if parent is not None:
+        changes["parent"] = parent or None
+    if add_member or remove_member or add_pi or remove_pi:
+        now = client.get(route)
+        leaving, stepping_down = set(inputs.listed(remove_member)), set(inputs.listed(remove_pi))
+        for kind, names, key in (("member", leaving, "members"), ("PI", stepping_down, "pis")):
+            if strangers := names.difference(now[key]):
+                raise Failure(f"{min(strangers)} is not a {kind} of {name}.")
+        changes["members"] = sorted({*now["members"], *inputs.listed(add_member)} - leaving)
+        changes["pis"] = sorted({*now["pis"], *inputs.listed(add_pi)} - leaving - stepping_down)
+    display.answer(client.patch(route, changes), f"Changed account {name}.", as_json=as_json)
+
+
+def _in_tree_order(accounts: Sequence[Body]) -> Iterator[tuple[int, Body]]:
+    children: dict[str | None, list[Body]] = defaultdict(list)
+    for account in sorted(accounts, key=lambda account: account["name"], reverse=True):
+        children[account["parent"]].append(account)
+    stack = [(0, account) for account in children[None]]
+    while stack:
+        depth, account = stack.pop()
+        yield depth, account
+        stack += [(depth + 1, child) for child in children[account["name"]]]

@@ -1,0 +1,17 @@
+"""What ends a client command. `main` prints each as one line."""
+
+
+class Failure(Exception):
+    """The message names the cause and, where it can, a fix."""
+
+
+class Refused(Failure):
+    """This request will not be carried out, though another may be."""
+
+
+class BadToken(Failure):
+    pass
+
+
+class NoAnswer(Failure):
+    """The request may have been carried out, or not."""

@@ -1,0 +1,72 @@
+"""What client commands read: files, answers to questions, and values with units."""
+
+import getpass
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from app.cli.errors import Failure
+from app.formats.errors import FormatError
+from app.formats.text import decode_text
+
+Parsed = TypeVar("Parsed")
+
+STDIN = "-"
+_MAX_ANSWER_BYTES = 8192
+
+
+def on_terminal() -> bool:
+    return sys.stdin.isatty()
+
+
+def read_text(name: str, max_bytes: int) -> str:
+    """A file's text, or standard input's."""
+    shown = "Standard input" if name == STDIN else name
+    most = 2 * max_bytes + 2  # as UTF-16, which takes twice the room
+    try:
+        if name == STDIN:
+            data = sys.stdin.buffer.read(most + 1)
+        else:
+            with Path(name).open("rb") as file:
+                data = file.read(most + 1)
+        if len(data) <= most and len((text := decode_text(data)).encode()) <= max_bytes:
+            return text
+    except OSError as error:
+        raise Failure(f"Cannot read {name}: {error.strerror}.") from None
+    except FormatError as error:
+        raise Failure(f"{shown}: {error}") from None
+    raise Failure(f"{shown} is over {max_bytes >> 20} MiB, the most that the server takes.")
+
+
+def ask(what: str, *, secret: bool = False) -> str:
+    """Prompts on a terminal, and otherwise takes the next line of standard input."""
+    prompt = f"{what.capitalize()}: "
+    if on_terminal() and secret:
+        return getpass.getpass(prompt)
+    if line := _read_line(prompt):
+        return line.rstrip("\r\n")
+    raise Failure(f"Give the {what}, as a line of standard input or at the prompt on a terminal.")
+
+
+def confirm(question: str) -> bool:
+    return _read_line(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+
+
+def _read_line(prompt: str) -> str:
+    if on_terminal():
+        sys.stdout.flush()
+        print(prompt, end="", file=sys.stderr, flush=True)
+    return decode_text(sys.stdin.buffer.readline(_MAX_ANSWER_BYTES))
+
+
+def parsed(option: str, text: str | None, parser: Callable[[str], Parsed]) -> Parsed | None:
+    try:
+        return None if text is None else parser(text)
+    except FormatError as error:
+        raise Failure(f"{option}: {error}") from None
+
+
+def listed(values: Iterable[str] | None) -> list[str]:
+    """An option that may be repeated, or list its values with commas."""
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]

@@ -1,0 +1,119 @@
+"""`jobs`, `show`, `output`, `hold`, `release` and `cancel`."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli import display, following, inputs, job_views
+from app.cli.client import Body, connect, path
+from app.cli.display import Json
+from app.cli.several import for_each
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="Such as 15, or 15_2 for an array's task.")]
+Ids = Annotated[
+    list[str], typer.Argument(metavar="ID...", help="An array's id stands for all of its tasks.")
+]
+
+
+def register(cli: typer.Typer) -> None:
+    for command in (jobs, show, output, hold, release, cancel):
+        cli.command()(command)
+
+
+def jobs(
+    everything: Annotated[bool, typer.Option("--all", "-a", help="Ended jobs too.")] = False,
+    state: Annotated[
+        list[str] | None, typer.Option("--state", "-t", help="States, or active or ended.")
+    ] = None,
+    mine: Annotated[bool, typer.Option("--me", "--mine", help="Only your own.")] = False,
+    user: Annotated[str | None, typer.Option("--user", "-u")] = None,
+    account: Annotated[str | None, typer.Option("--account", "-A")] = None,
+    partition: Annotated[str | None, typer.Option("--partition", "-p")] = None,
+    name: Annotated[str | None, typer.Option("--name", "-n", help="Any part of it.")] = None,
+    array: Annotated[int | None, typer.Option(help="The tasks of this array.")] = None,
+    since: Annotated[str | None, typer.Option(help="Submitted from this date or time.")] = None,
+    until: Annotated[str | None, typer.Option(help="Submitted before this one.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 1000,
+    cursor: Annotated[str | None, typer.Option(help="The `next` of an earlier answer.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the jobs that are waiting or running, newest first."""
+    if mine and user:
+        raise typer.BadParameter("give --me or --user, not both.")
+    client = connect()
+    page = client.listing(
+        "/jobs",
+        state=state or (None if everything else "active"),
+        user=client.get("/me")["name"] if mine else user,
+        account=account,
+        partition=partition,
+        name=name,
+        array_id=array,
+        since=since,
+        until=until,
+        limit=limit,
+        cursor=cursor,
+    )
+    if as_json:
+        display.print_json(page)
+        return
+    empty = "No jobs match." if everything or state else "No active jobs. --all lists ended ones."
+    job_views.print_queue(page["items"], empty)
+    if page["next"]:
+        display.note(f"These are the newest {limit:,}. Raise --limit, or filter, for others.")
+
+
+def show(job: Id, as_json: Json = False) -> None:
+    """Show one job."""
+    found = connect().get(path("jobs", job))
+    if as_json:
+        display.print_json(found)
+    else:
+        job_views.print_job(found)
+
+
+def output(
+    job: Id,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Until the job ends.")] = False,
+    offset: Annotated[int, typer.Option(min=0, help="The byte to start at.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Print a job's output."""
+    client = connect()
+    pieces = following.read_output(client, job, offset, follow=follow)
+    if as_json:
+        *_, last = every = list(pieces)
+        data = b"".join(piece.data for piece in every if piece.attempt == last.attempt)
+        place = {"next_offset": last.next_offset, "attempt": last.attempt}
+        text = data.decode(errors="replace")
+        display.print_json({"output": text, **place, "complete": last.complete})
+        return
+    for last in pieces:
+        display.write_bytes(last.data)
+    if last.next_offset == 0 and client.get(path("jobs", job))["mock"]:
+        display.note(f"Job {job} is simulated, so it has no output.")
+
+
+def hold(ids: Ids, as_json: Json = False) -> None:
+    """Keep waiting jobs from starting."""
+    _control(ids, "hold", "Held", as_json=as_json)
+
+
+def release(ids: Ids, as_json: Json = False) -> None:
+    """Let held jobs start."""
+    _control(ids, "release", "Released", as_json=as_json)
+
+
+def cancel(ids: Ids, as_json: Json = False) -> None:
+    """End jobs, waiting or running."""
+    _control(ids, "cancel", "Cancelled", as_json=as_json)
+
+
+def _control(ids: list[str], action: str, done: str, *, as_json: bool) -> None:
+    def report(name: str, job: Body) -> None:
+        stopping = action == "cancel" and job["state"] in following.ACTIVE_STATES
+        display.say(f"{'Stopping' if stopping else done} job {name}.")
+
+    client = connect()
+    names = inputs.listed(ids) or ids
+    for_each(names, lambda name: client.post(path("jobs", name, action)), report, as_json=as_json)

@@ -1,0 +1,148 @@
+"""Turns an sbatch-style command line, and the shell that it ran in, into a job request."""
+
+import os
+import re
+import sys
+import uuid
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from app.cli import display, inputs
+from app.cli.client import Body
+from app.cli.errors import Failure
+from app.formats.errors import FormatError
+from app.formats.sbatch_options import abbreviated_by
+from app.formats.script import MAX_SCRIPT_BYTES, read_arguments
+
+# The server's limits, which live in modules that need its libraries.
+MAX_VARIABLES = 5000
+MAX_VALUE_BYTES = 100_000
+MAX_ENVIRONMENT_BYTES = 512 << 10
+
+_SWITCHES = ("--json", "--wait", "--parsable", "--ignore-pbs", "--test-only", "--help")
+_WITH_VALUE = ("--wrap", "--idempotency-key")
+_ALIASES = {"-W": "--wait", "-h": "--help", "--usage": "--help"}
+_SECRETS = ("FAIRGATE_TOKEN", "FAIRGATE_AGENT_TOKEN")
+_LINE = "[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]"
+_BROKEN = re.compile("[\ud800-\udfff]")
+
+
+@dataclass
+class CommandLine:
+    own: dict[str, str] = field(default_factory=dict)
+    """The flags that steer the command and not the job, with their values."""
+    rest: list[str] = field(default_factory=list)
+    """sbatch's other flags, then the script and its arguments."""
+
+
+def split_command_line(args: Sequence[str]) -> CommandLine:
+    line, words = CommandLine(), deque(args)
+    while words:
+        word = words.popleft()
+        name, equals, value = word.partition("=")
+        flag = _own_flag(name)
+        if flag is None or not _a_flag_may_follow(line.rest):
+            line.rest.append(word)
+        elif flag in _SWITCHES and equals:
+            raise Failure(f"{flag} takes no value.")
+        elif flag in _WITH_VALUE and not equals:
+            if not words:
+                raise Failure(f"{flag} needs a value. Write {flag}=VALUE.")
+            line.own[flag] = words.popleft()
+        else:
+            line.own[flag] = value
+    if line.rest[-1:] == ["--json"] and "--" not in line.rest:
+        line.own[line.rest.pop()] = ""
+    return line
+
+
+def _own_flag(name: str) -> str | None:
+    if name.startswith("--") and len(options := abbreviated_by(name[2:])) == 1:
+        name = options[0].name
+    name = _ALIASES.get(name, name)
+    return name if name in _SWITCHES + _WITH_VALUE else None
+
+
+def _a_flag_may_follow(words: list[str]) -> bool:
+    """False after the script's name, and after a flag that still needs its value."""
+    try:
+        return "--" not in words and not read_arguments(words)[2]
+    except FormatError:
+        return False
+
+
+def idempotency_key(line: CommandLine) -> str:
+    key = line.own.get("--idempotency-key", str(uuid.uuid4()))
+    if not re.fullmatch(r"(?! )[ -~]{1,255}(?<! )", key):
+        raise Failure("--idempotency-key takes 1 to 255 ASCII letters, digits and signs.")
+    return key
+
+
+def build_request(line: CommandLine) -> tuple[Body, list[str]]:
+    """The body of `POST /jobs`, and warnings."""
+    options, about_flags, words = read_arguments(line.rest)
+    warnings = list(about_flags)
+    script, script_name = _script(line.own.get("--wrap"), words)
+    environment, left_out = sendable_environment(os.environ)
+    if left_out:
+        names = ", ".join(name[:40] for name in left_out[:5]) + (", …" if left_out[5:] else "")
+        warnings.append(f"Left out of the job's environment, as too large or not text: {names}.")
+    request: Body = {
+        **options,
+        "script": script,
+        "script_name": display.plain(script_name)[:200],
+        "submit_environment": environment,
+    }
+    if words[1:]:
+        request["arguments"] = words[1:]
+    if "--ignore-pbs" in line.own:
+        request["ignore_pbs"] = True
+    if folder := _working_folder():
+        request["submit_dir"] = folder
+    elif "workdir" not in options:
+        warnings.append("This folder is gone or its name is not text, so the job starts elsewhere.")
+    return request, warnings
+
+
+def _script(wrapped: str | None, words: Sequence[str]) -> tuple[str, str]:
+    """Its text, and the name that sbatch would give its job."""
+    if wrapped is not None:
+        if words:
+            raise Failure(f"--wrap takes no script, but '{words[0]}' follows. Quote the command.")
+        if not wrapped.strip():
+            raise Failure("--wrap needs a command to run.")
+        return f"#!/bin/sh\n{wrapped}\n", "wrap"
+    if not words and sys.stdin.isatty():
+        raise Failure("Name a script, pipe one in, or use --wrap 'COMMAND'.")
+    name = words[0] if words else inputs.STDIN
+    text = inputs.read_text(name, MAX_SCRIPT_BYTES)
+    return text, "sbatch" if name == inputs.STDIN else Path(name).name
+
+
+def _working_folder() -> str | None:
+    try:
+        folder = str(Path.cwd())
+    except OSError:
+        return None
+    return folder if re.fullmatch(_LINE + "{1,4096}", folder) else None
+
+
+def sendable_environment(shell: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """The variables that the server will take, and the names of those that it would not."""
+    offered = {name: value for name, value in shell.items() if name not in _SECRETS}
+    sizes = {
+        name: len(name.encode()) + len(value.encode())
+        for name, value in offered.items()
+        if re.fullmatch(_LINE + "{1,256}", name)
+        and "=" not in name
+        and not _BROKEN.search(value)
+        and len(value.encode()) <= MAX_VALUE_BYTES
+    }
+    kept, room = {}, MAX_ENVIRONMENT_BYTES
+    for name in sorted(sizes, key=sizes.__getitem__)[:MAX_VARIABLES]:  # the largest give way
+        room -= sizes[name]
+        if room >= 0:
+            kept[name] = offered[name]
+    return kept, sorted(offered.keys() - kept.keys())

@@ -1,0 +1,140 @@
+"""`submit` and `preview`."""
+
+from typing import Any
+
+import typer
+from typer.core import TyperCommand
+
+from app.cli import display, following, job_views, submission
+from app.cli.client import Body, Client, connect
+from app.cli.errors import Failure, NoAnswer
+from app.cli.submission import CommandLine
+
+_RETRY_FOR_S = 30
+_USAGE = "[FLAGS] [SCRIPT [ARGS]...]"
+_FLAGS = """
+SCRIPT is a file, or - for standard input. Flags come before it, and override its directives. They
+are those of sbatch (-p, -A, -J, -t, -N, -n, -c, --mem, --gres, --array and the rest), and:
+
+\b
+  --wrap COMMAND         Run this shell command, with no script.
+  -W, --wait             Show the job's output, and exit with its code.
+  --parsable             Print only the job's id.
+  --ignore-pbs           Ignore the script's #PBS lines.
+  --idempotency-key KEY  A repeat with the same key makes no second job.
+  --test-only            Preview, and submit nothing.
+  --json                 Print the answer as JSON. May also come last.
+"""
+
+
+def register(cli: typer.Typer) -> None:
+    for command in (submit, preview):
+        text = f"{command.__doc__}\n{_FLAGS}"
+        cli.command(cls=_Unparsed, options_metavar=_USAGE, help=text)(command)
+
+
+class _Unparsed(TyperCommand):
+    """Hands over the words as typed, since sbatch's rules for them are not Typer's."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.args = args
+        return args
+
+
+def submit(context: typer.Context) -> None:
+    """Submit a job script."""
+    line = _command_line(context)
+    if "--test-only" in line.own:
+        return _preview(line)
+    client = connect()
+    job = _send(client, line)
+    as_json, parsable, wait = (flag in line.own for flag in ("--json", "--parsable", "--wait"))
+    if parsable and not as_json:
+        print(job_views.submitted_id(job), flush=True)
+    elif wait:
+        display.note(job_views.submitted(job))
+    else:
+        display.answer(job, job_views.submitted(job), as_json=as_json)
+    if not wait:
+        return None
+    tasks = _wait(client, job, show_output=not (as_json or parsable))
+    if as_json:
+        display.print_json(tasks[0])
+    raise typer.Exit(max(map(_exit_status, tasks)))
+
+
+def preview(context: typer.Context) -> None:
+    """Show what a job would get and cost, and submit nothing."""
+    _preview(_command_line(context))
+
+
+def _command_line(context: typer.Context) -> CommandLine:
+    line = submission.split_command_line(context.args)
+    if "--help" in line.own:
+        print(context.get_help())
+        raise typer.Exit
+    return line
+
+
+def _request(line: CommandLine) -> Body:
+    request, warnings = submission.build_request(line)
+    display.warn(warnings)
+    return request
+
+
+def _preview(line: CommandLine) -> None:
+    found = connect().post("/jobs/preview", _request(line))
+    display.warn(found["warnings"])
+    if "--json" in line.own:
+        display.print_json(found)
+    else:
+        job_views.print_preview(found)
+
+
+def _send(client: Client, line: CommandLine) -> Body:
+    key = submission.idempotency_key(line)
+    headers = {"Idempotency-Key": key}
+    try:
+        response = client.send(
+            "POST", "/jobs", body=_request(line), headers=headers, retry_for_s=_RETRY_FOR_S
+        )
+    except NoAnswer as error:
+        raise Failure(
+            f"{error} The job may exist. To submit it at most once, repeat this command with "
+            f"--idempotency-key={key}"
+        ) from None
+    job = client.body_of(response)
+    display.warn(job["warnings"])
+    return job
+
+
+def _wait(client: Client, job: Body, *, show_output: bool) -> list[Body]:
+    """The job, or each task of an array in turn, as it ended."""
+    ended = []
+    try:
+        tasks = [job]
+        if job["array_id"]:
+            tasks = client.listing("/jobs", array_id=job["array_id"])["items"]
+        for task in sorted(tasks, key=lambda task: task["id"]):
+            label = task["label"]
+            if show_output:
+                for piece in following.read_output(client, label, 0, follow=True):
+                    display.write_bytes(piece.data)
+            ended.append(last := following.wait_for_end(client, label))
+            if last["state"] != "completed":
+                display.note(
+                    f"Job {label} ended as {last['state']}. {last['reason'] or ''}".strip()
+                )
+    except KeyboardInterrupt:
+        name = job_views.submitted_id(job)
+        display.note(f"Job {name} goes on. `fairgate cancel {name}` stops it.")
+        raise
+    return ended
+
+
+def _exit_status(job: Body) -> int:
+    if job["state"] == "completed":
+        return 0
+    # A job can be cancelled or time out with code 0, and a Windows code need not fit a byte.
+    code = job["exit_code"] or 0
+    return code if 0 < code < 256 else 1

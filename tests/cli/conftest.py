@@ -1,0 +1,29 @@
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.cli.shell")
+
+from tests.cli.shell import Shell  # noqa: E402
+from tests.support.live import LiveSite  # noqa: E402
+
+SITE = Path(__file__).parents[1] / "support" / "site.toml"
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    with closing(LiveSite(tmp_path_factory.mktemp("site"), site=SITE.read_text())) as live:
+        yield live
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """A shell that knows of no server."""
+    return Shell(tmp_path, {})
+
+
+@pytest.fixture
+def shell(site, bare):
+    """The admin's shell."""
+    return bare.having(FAIRGATE_URL=site.url, FAIRGATE_TOKEN=site.admin.token)
