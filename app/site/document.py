@@ -118,6 +118,8 @@ def read_site_file(text: str) -> SiteFile:
     if len(text) > MAX_FILE_BYTES:
         raise Invalid(f"A site file may be at most {MAX_FILE_BYTES >> 20} MiB.", field="file")
     text = re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))
+    if not text.strip():
+        raise Invalid("The file is empty. `fairgate site export` prints a site file.", field="file")
     try:
         return SiteFile(text, Document.model_validate(_parse(text)))
     except ValidationError as error:

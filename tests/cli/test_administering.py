@@ -89,6 +89,10 @@ def test_a_bad_site_file_is_refused_with_its_line(shell):
     assert "bad.toml: Line 3" in shell.fails("site", "apply", "bad.toml")
 
 
+def test_an_empty_site_file_is_not_taken_for_agreement(shell):
+    assert "The file is empty" in shell.fails("site", "apply", "-", stdin="\r\n")
+
+
 def test_an_agents_token_is_alone_on_stdout(site, shell):
     site.admin.post("/nodes", names="rack[1-2]", cpus=1, memory_mb=1024)
     out, err = shell.run("agent", "enrol", "rack[1-2]", "--name", "rack")
