@@ -11,7 +11,7 @@ from app.cli.several import for_each
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="Such as 15, or 15_2 for an array's task.")]
 Ids = Annotated[
-    list[str], typer.Argument(metavar="ID...", help="An array's id stands for all of its tasks.")
+    list[str], typer.Argument(metavar="ID", help="An array's id stands for all of its tasks.")
 ]
 
 

@@ -20,7 +20,7 @@ from app.formats.units import (
 )
 
 Nodes = Annotated[
-    list[str], typer.Argument(metavar="NODES...", help="Names or host lists, such as n[01-16].")
+    list[str], typer.Argument(metavar="NODES", help="Names or host lists, such as n[01-16].")
 ]
 Reason = Annotated[str, typer.Option(help="Why, for whoever looks at the node next.")]
 
