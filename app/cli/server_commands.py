@@ -11,7 +11,7 @@ import typer
 
 def register(cli: typer.Typer) -> None:
     for command in (up, init, migrate, serve, sign_in_link, backup, restore):
-        cli.command(rich_help_panel="On the server")(command)
+        cli.command()(command)
 
 
 def up(

@@ -100,6 +100,10 @@ def describe(errors: Iterable[Mapping[str, Any]]) -> list[tuple[tuple[str | int,
         message = str(error["msg"]).removeprefix("Value error, ").removeprefix("Input ")
         if error["type"] == "missing":
             message = "is required"
+        elif error["type"] in ("too_short", "string_too_short"):
+            message = "cannot be empty"
+        elif error["type"] in ("too_long", "string_too_long"):
+            message = f"is too long: the most is {error['ctx']['max_length']:,}"
         elif error["type"] != "value_error" and isinstance(error.get("input"), str | int | float):
             message += f" (got {error['input']!r:.60})"
         described.append((tuple(error["loc"]), message))

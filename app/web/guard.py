@@ -38,7 +38,10 @@ class Guard:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 _log_request(scope, message["status"], time.perf_counter() - began)
-                message["headers"] = [*message["headers"], *_HEADERS, (b"cache-control", caching)]
+                headers = message["headers"]
+                if message["status"] == 204:  # FastAPI calls even an empty answer JSON
+                    headers = [header for header in headers if header[0] != b"content-type"]
+                message["headers"] = [*headers, *_HEADERS, (b"cache-control", caching)]
             await send(message)
 
         refusal = _refusal(scope)

@@ -75,11 +75,6 @@ class LiveSite:
         root = psutil.Process(self.process.pid)
         return [root, *root.children(recursive=True)]
 
-    def child(self, word):
-        """The runner's child with this word in its command line."""
-        children = psutil.Process(self.process.pid).children()
-        return next(child for child in children if word in " ".join(child.cmdline()))
-
     def interrupt(self):
         """Ctrl-C, which a terminal sends to the whole process group. Returns the exit status."""
         os.killpg(self.process.pid, signal.SIGINT)

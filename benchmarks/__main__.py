@@ -1,0 +1,32 @@
+"""Runs the benchmarks and prints each figure beside its aim: `python -m benchmarks [NAME ...]`."""
+
+import argparse
+import os
+import platform
+
+from benchmarks import embedded, production
+
+BENCHMARKS = {
+    "start": embedded.submit_to_start,
+    "idle": embedded.idle_cost,
+    "take-on": production.take_on,
+    "submit": production.submission_rate,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := set(names) - BENCHMARKS.keys():
+        parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
+        f"load {os.getloadavg()[0]:.1f} at the start"
+    )
+    for name in names:
+        for figure in BENCHMARKS[name]():
+            print(figure, flush=True)
+
+
+main()

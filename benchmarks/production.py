@@ -1,0 +1,88 @@
+"""The production processes and a mock agent, on each database with every commit flushed to disk."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from sqlalchemy import func, select
+
+from app.jobs.models import jobs
+from benchmarks.clients import submit_all
+from benchmarks.figures import Figure
+from tests.support.production import Production
+from tests.support.servers import Postgres, Redis
+from tests.support.waiting import until
+
+DATABASES = ("SQLite", "PostgreSQL")
+NODES = 1000
+JOBS = 10_000
+CLIENTS = 16
+SCRIPT = "#!/bin/bash\n#SBATCH --job-name=work --time=1:00:00 -c 1 --mem=1G\n./work\n"
+SITE = f"""
+[[nodes]]
+names = "n[1-{NODES}]"
+cpus = 10
+memory = "64G"
+mock = true
+
+[[partitions]]
+name = "main"
+nodes = "n[1-{NODES}]"
+"""
+
+
+@contextmanager
+def _site(database: str) -> Iterator[Production]:
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        url = None
+        if database == "PostgreSQL":
+            url = stack.enter_context(closing(Postgres(durable=True))).new_database()
+        broker = stack.enter_context(closing(Redis()))
+        site = stack.enter_context(closing(Production(folder, url, broker.url)))
+        site.init(SITE)
+        site.start()
+        site.add_agent("mock", f"n[1-{NODES}]", "--mock")
+        until(lambda: site.admin.get("/partitions/main")["usable_node_count"] == NODES)
+        site.admin.wait(site.admin.submit())  # every process has now loaded what it needs
+        yield site
+        site.check_invariants()
+
+
+def _wait_until_running(site: Production, count: int) -> None:
+    """Reads the table, since listing 10,000 jobs over REST would itself be the load."""
+    running = select(func.count()).where(jobs.c.state == "running")
+    deadline = time.monotonic() + 300
+    with site.database() as database:
+        while time.monotonic() < deadline:
+            with database.read() as tx:
+                if tx.run(running).scalar() == count:
+                    return
+            time.sleep(0.1)
+    raise TimeoutError(f"{count} jobs were not all running in time")
+
+
+def take_on() -> Iterator[Figure]:
+    """From the submission of one array until the agent has reported all of its tasks running."""
+    for database in DATABASES:
+        with _site(database) as site:
+            began = time.perf_counter()
+            site.admin.submit(SCRIPT, array=f"1-{JOBS}")
+            _wait_until_running(site, JOBS)
+            seconds = time.perf_counter() - began
+        what = f"{database}: {NODES:,} nodes take on an array of {JOBS:,}"
+        yield Figure(what, seconds, "s", at_most=10)
+
+
+def submission_rate() -> Iterator[Figure]:
+    """Single jobs, each with its own Idempotency-Key, which are scheduled and started meanwhile."""
+    for database in DATABASES:
+        with _site(database) as site:
+            began = time.perf_counter()
+            seconds = submit_all(site.url, site.admin.token, {"script": SCRIPT}, JOBS, CLIENTS)
+            _wait_until_running(site, JOBS)
+            total_s = time.perf_counter() - began
+        what = f"{database}: durable submissions from {CLIENTS} clients"
+        yield Figure(what, JOBS / seconds, "a second", at_least=500)
+        yield Figure(f"{database}: those {JOBS:,} all running, from the first", total_s, "s")
