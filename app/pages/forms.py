@@ -51,11 +51,17 @@ class Form:
             yield
         except ValidationError as error:
             for place, message in describe(error.errors()):
-                sentence = f"{message[:1].upper()}{message[1:].removesuffix('.')}."
-                self.refuse(shown_at.get(str(place[0]), "") if place else "", sentence)
+                self.refuse(shown_at.get(str(place[0]), "") if place else "", _sentence(message))
         except Refusal as refusal:
             self.refusal = refusal
             self.refuse(shown_at.get(refusal.field or "", ""), refusal.message)
+
+
+def _sentence(message: str) -> str:
+    """Validation messages are written to follow a field's name, which here is the label above."""
+    if message.startswith(("is ", "should ", "must ", "cannot ", "holds ")):
+        message = f"this {message}"
+    return f"{message[:1].upper()}{message[1:].removesuffix('.')}."
 
 
 async def _posted(request: Request) -> Form:

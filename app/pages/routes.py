@@ -8,9 +8,9 @@ from fastapi.responses import PlainTextResponse
 from app.pages import home, job, nodes, partitions, people, profile, queue, sign_in, submit, usage
 from app.pages.access import same_origin, signed_in
 from app.pages.rendering import is_refresh, link, redirect, render
+from app.platform.database import OUTAGES
 from app.platform.errors import Refusal, Unauthenticated
 from app.web.context import context_of
-from app.web.problems import OUTAGES
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin)])
 router.include_router(sign_in.public)

@@ -45,10 +45,11 @@ export function previewAsTyped(form) {
   });
 }
 
-// Moves a chosen file into the text box, where it can be edited. One that is too big or is not
-// UTF-8 stays chosen, for the server to read or explain.
+// Copies a chosen file into the text box, where it can be edited. Only one that is too big or is
+// not UTF-8 is sent as a file, for the server to read or explain.
 async function loadFile(input, script, scriptName) {
   const [chosen] = input.files;
+  input.name = "file";
   if (!chosen || chosen.size > MAX_SCRIPT_BYTES) return;
   try {
     script.value = new TextDecoder("utf-8", { fatal: true }).decode(await chosen.arrayBuffer());
@@ -56,7 +57,7 @@ async function loadFile(input, script, scriptName) {
     return;
   }
   scriptName.value = chosen.name.slice(0, 200);
-  input.value = "";
+  input.name = "";
 }
 
 function clearError(field) {
