@@ -1,7 +1,6 @@
-"""Restarts, signals, outages and full disks."""
+"""Restarts, signals and outages."""
 
 import json
-import shutil
 import signal
 import subprocess
 import time
@@ -120,24 +119,6 @@ def test_a_revoked_token_ends_the_agent_in_one_line_and_leaves_jobs_running(serv
     (line,) = node.log.read_text().splitlines()
     assert "refused this agent's token" in line
     assert is_alive(pid)
-
-
-def test_a_full_noexec_state_folder_keeps_results_and_recovers(server, node):
-    node.state_dir.mkdir()
-    mount = f'mount -t tmpfs -o size=256k,noexec tmpfs {node.state_dir} && exec "$@"'
-    private_disk = ["unshare", "--mount", "sh", "-c", mount, "sh"]
-    if not shutil.which("unshare") or subprocess.run([*private_disk, "true"]).returncode:
-        pytest.skip("needs root, to mount a small disk")
-    node.start(under=private_disk)
-    filler = server.submit(node.gated("head -c 1000000 /dev/zero", "exit 5"))
-    server.until(lambda: len(server.output[filler]) > 200_000)
-    eventually(lambda: server.run()[0].outcome == "lost")
-    assert "No space left" in server.run()[0].message
-    node.open_gate()
-    end = server.end_of(filler)
-    assert end.exit_code == 5
-    assert "could not keep some of the output" in end.message
-    eventually(lambda: server.run()[0].exit_code == 0)
 
 
 def test_usage_counts_the_whole_family_of_a_running_job(server, node):

@@ -119,6 +119,7 @@ def _node_file(slots: str) -> str:
 
 
 def _write_for(owner: Owner, path: Path, text: str, mode: int) -> None:
+    path.unlink(missing_ok=True)  # an earlier try may have run out of room
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(text.encode(errors="replace"))
         owner.give(file.fileno())

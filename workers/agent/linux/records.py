@@ -30,6 +30,7 @@ STOP = "stop"
 SHUT_DOWN = "shut-down"
 LIMIT = "limit"
 
+SHUT_DOWN_MESSAGE = "The agent was shut down."
 TAG_VARIABLE = "FAIRGATE_ATTEMPT_TAG"
 _RESERVED_BYTES = 4096
 

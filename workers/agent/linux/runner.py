@@ -7,17 +7,20 @@ import os
 import platform
 import selectors
 import shutil
+import time
+from dataclasses import replace
 from pathlib import Path
 
 from app.protocol import AttemptFact, NodeFact, Order
 from workers.agent.linux import records, state_dir, usage
 from workers.agent.linux.attempt import Attempt
-from workers.agent.linux.records import NodeRules, Spec
+from workers.agent.linux.records import SHUT_DOWN_MESSAGE, NodeRules, Spec
 from workers.agent.linux.spawner import Spawner
 from workers.agent.runner import Observation
 
 SAMPLE_EVERY_S = 10.0
 RECHECK_ORPHANS_S = 0.1
+RETRY_START_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,9 @@ class LinuxRunner:
         self._supervised: dict[int, Attempt] = {}
         # Attempts whose supervisor has gone, and whose end is yet to be observed.
         self._ending: dict[int, Attempt] = {}
+        # Attempts that the node cannot start yet, oldest first. They have no folder.
+        self._unstarted: dict[int, Order] = {}
+        self._retry_at = math.inf
         self._news: list[Observation] = []
         self._sample_at = math.inf
         self._recheck_at = math.inf
@@ -48,21 +54,12 @@ class LinuxRunner:
         return "macos" if platform.system() == "Darwin" else platform.system().lower()
 
     def start(self, order: Order, now: float) -> None:
-        tag = os.urandom(16).hex()
-        folder = self._folder(order.attempt_id)
-        attempt = Attempt(order.attempt_id, folder, order.launch.millicpus, tag)
-        spec = Spec(order.launch, order.time_limit_s, self._rules, self.boot_id, tag)
-        try:
-            self._spawn(attempt, spec)
-        except OSError as error:
-            log.error("Cannot start attempt %d: %s", order.attempt_id, error)
-            if attempt.bell is not None:
-                os.close(attempt.bell)
-            message = f"The node could not start the job: {error.strerror}."
-            fact = AttemptFact(order.attempt_id, None, "lost", message=message)
-            self._news.append(Observation(fact, now))
-        else:
-            self._track(attempt, now)
+        """An attempt waits out a full or failing disk. Were it reported lost, this node would be
+        handed the rest of the queue and lose that too."""
+        if error := self._try_start(order, now):
+            log.error("Cannot start attempt %d, and will keep trying: %s", order.attempt_id, error)
+            self._unstarted[order.attempt_id] = order
+            self._retry_at = min(self._retry_at, now + RETRY_START_S)
 
     def resume(self, order: Order, now: float) -> bool:
         return False
@@ -70,14 +67,22 @@ class LinuxRunner:
     def set_time_limit(self, attempt_id: int, time_limit_s: int | None) -> None:
         if attempt := self._supervised.get(attempt_id):
             attempt.command(f"{records.LIMIT} {'' if time_limit_s is None else time_limit_s}")
+        elif order := self._unstarted.get(attempt_id):
+            self._unstarted[attempt_id] = replace(order, time_limit_s=time_limit_s)
 
     def stop(self, attempt_id: int, now: float) -> None:
         if attempt := self._supervised.get(attempt_id):
             attempt.command(records.STOP)
+        elif self._unstarted.pop(attempt_id, None):
+            self._news.append(Observation(AttemptFact(attempt_id, None, "stopped"), now))
 
     def shut_down(self) -> None:
         for attempt in self._supervised.values():
             attempt.command(records.SHUT_DOWN)
+        for attempt_id in self._unstarted:
+            fact = AttemptFact(attempt_id, None, "lost", message=SHUT_DOWN_MESSAGE)
+            self._news.append(Observation(fact, time.monotonic()))
+        self._unstarted.clear()
 
     def forget(self, attempt_id: int) -> None:
         shutil.rmtree(self._folder(attempt_id), ignore_errors=True)
@@ -90,6 +95,8 @@ class LinuxRunner:
             self._sample(now)
         if now >= self._recheck_at:
             self._observe_ends(now)
+        if now >= self._retry_at:
+            self._retry_starts(now)
         news, self._news = self._news, []
         return news
 
@@ -103,13 +110,36 @@ class LinuxRunner:
             return b""
 
     def wake_at(self) -> float:
-        return self._news[0].at if self._news else min(self._sample_at, self._recheck_at)
+        if self._news:
+            return self._news[0].at
+        return min(self._sample_at, self._recheck_at, self._retry_at)
 
     def wake_fd(self) -> int:
         return self._bells.fileno()
 
     def _folder(self, attempt_id: int) -> Path:
         return self._attempts_dir / str(attempt_id)
+
+    def _try_start(self, order: Order, now: float) -> OSError | None:
+        tag = os.urandom(16).hex()
+        folder = self._folder(order.attempt_id)
+        attempt = Attempt(order.attempt_id, folder, order.launch.millicpus, tag)
+        spec = Spec(order.launch, order.time_limit_s, self._rules, self.boot_id, tag)
+        try:
+            self._spawn(attempt, spec)
+        except OSError as error:
+            if attempt.bell is not None:
+                os.close(attempt.bell)
+            self.forget(order.attempt_id)  # or the next agent would take it to have started
+            return error
+        self._track(attempt, now)
+        return None
+
+    def _retry_starts(self, now: float) -> None:
+        for order in list(self._unstarted.values()):
+            if self._try_start(order, now) is None:
+                del self._unstarted[order.attempt_id]
+        self._retry_at = now + RETRY_START_S if self._unstarted else math.inf
 
     def _spawn(self, attempt: Attempt, spec: Spec) -> None:
         folder = attempt.folder
@@ -118,6 +148,7 @@ class LinuxRunner:
         records.write(folder / records.SPEC, spec)
         records.reserve(folder / records.START)
         records.reserve(folder / records.RESULT)
+        (folder / records.OUTPUT).touch(0o600)
         with contextlib.ExitStack() as cleanup:
             fifos = []
             for name in (records.BELL, records.CONTROL):

@@ -18,7 +18,6 @@ from workers.agent.linux.owners import LaunchError
 from workers.agent.linux.records import Moment, Result, Spec, Start
 from workers.agent.linux.spool import Spool
 
-SHUT_DOWN_MESSAGE = "The agent was shut down."
 LAUNCH_TIMEOUT_S = 120.0
 RING_EVERY_S = 0.05
 MARK_EVERY_S = 10.0
@@ -26,6 +25,8 @@ MARK_EVERY_S = 10.0
 LINGER_S = 0.25
 KILL_EVERY_S = 0.1
 GIVE_UP_S = 60.0
+RETRY_WRITE_S = 1.0
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _READ_BYTES = 1 << 16
 _MAX_PIPE_BYTES = 1 << 20
 
@@ -88,7 +89,7 @@ class Supervisor:
         # The folder is the proof, even after a power cut, that this attempt must not start again.
         records.sync_folder(self._folder.parent)
         wanted = self._spec.launch
-        plan = launch.prepare(self._spec, self._folder)
+        plan = self._prepare()
         self._step(0)
         if self._stop:
             raise _StoppedError
@@ -113,6 +114,17 @@ class Supervisor:
             records.write(self._folder / records.START, start)
         self._mark_progress()
         self._ring()
+
+    def _prepare(self) -> launch.Plan:
+        """Waits for room for the job's files, which the disk may have lost since the spec."""
+        while self._stop is None:
+            try:
+                return launch.prepare(self._spec, self._folder)
+            except OSError as error:
+                if error.errno not in _NO_ROOM:
+                    raise
+            self._wait(RETRY_WRITE_S, lambda: self._stop is not None)
+        raise _StoppedError
 
     def _await_verdict(self, child: Child) -> None:
         self._has_children = True
@@ -218,7 +230,7 @@ class Supervisor:
                 case [records.STOP]:
                     self._request_stop("stopped", None)
                 case [records.SHUT_DOWN]:
-                    self._request_stop("lost", SHUT_DOWN_MESSAGE)
+                    self._request_stop("lost", records.SHUT_DOWN_MESSAGE)
                 case [records.LIMIT]:
                     self._time_limit_s = None
                 case [records.LIMIT, seconds]:
@@ -280,9 +292,9 @@ class Supervisor:
                 return records.write(self._folder / records.RESULT, result, durably=True)
             except OSError as error:
                 # Reserved space is no help on a copy-on-write file system, so wait for room.
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                if error.errno not in _NO_ROOM:
                     raise
-                time.sleep(1)
+                time.sleep(RETRY_WRITE_S)
 
 
 def _this_moment() -> Moment:
