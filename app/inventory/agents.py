@@ -3,16 +3,18 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, select, update
 
 from app import protocol
 from app.identity.tokens import digest_of, new_secret
 from app.inventory import nodes as node_service
-from app.inventory.models import agents, nodes
+from app.inventory.models import Listening, agents, nodes
 from app.platform.database import Tx, chunks
+from app.platform.tables import table_of
 
 _BY_TOKEN = select(agents.c.id, agents.c.name).where(agents.c.token_digest == bindparam("digest"))
 _EPOCH = select(agents.c.epoch).where(agents.c.id == bindparam("agent_id"))
+_LAST_PULSE = select(table_of(Listening).c.until)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +51,16 @@ def nodes_of(tx: Tx, agent: AgentCaller) -> list[protocol.NodeFact]:
 
 
 def record_heartbeats(tx: Tx, boot_ids: Mapping[int, str]) -> None:
+    # Silence is measured back from the last pulse, and the clock may have stepped back since.
+    heard = max(tx.now, tx.run(_LAST_PULSE).scalar() or tx.now)
     tx.update_all(
-        agents, {key: {"boot_id": boot, "last_seen_at": tx.now} for key, boot in boot_ids.items()}
+        agents, {key: {"boot_id": boot, "last_seen_at": heard} for key, boot in boot_ids.items()}
     )
+
+
+def redate_future_heartbeats(tx: Tx) -> None:
+    """After the clock steps back, or a dead agent would not look silent until it had caught up."""
+    tx.run(update(agents).where(agents.c.last_seen_at > tx.now).values(last_seen_at=tx.now))
 
 
 def mark_up(

@@ -6,23 +6,28 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import select, update
+from sqlalchemy import Select, select, update
 
 from app.formats import units
 from app.jobs import states
 from app.jobs.models import allocations, attempts, jobs, submissions
 from app.jobs.states import Move, State
-from app.platform import counters
+from app.platform import counters, outbox
 from app.platform.database import Record, Tx, chunks
+from app.platform.isolation import isolating
 from app.platform.wakeups import CHARGE, agent_topic
 from app.protocol import MAX_MESSAGE_CHARS, AttemptFact, Outcome
 
 MAX_REQUEUES = 3
+_DAMAGED = "Its stored records are damaged. An admin can find the cause in the log."
 
 _LIVE = (
     select(attempts, jobs.c.state, jobs.c.submission_id, jobs.c.time_limit_s)
     .join(jobs, jobs.c.id == attempts.c.job_id)
     .where(attempts.c.live)
+)
+_STOPPABLE = _LIVE.with_only_columns(
+    attempts.c.id, attempts.c.job_id, attempts.c.agent_id, attempts.c.stop_as, jobs.c.state
 )
 
 
@@ -39,7 +44,8 @@ def stop(
     tx: Tx, attempt_ids: Collection[int], stop_as: Literal["cancelled", "lost"], reason: str
 ) -> None:
     """Orders attempts to stop. A cancel overrides an earlier stop for a lost node."""
-    rows = [row for row in _live(tx, attempt_ids) if row.stop_as not in (stop_as, "cancelled")]
+    live = _live(tx, attempt_ids, _STOPPABLE)
+    rows = [row for row in live if row.stop_as not in (stop_as, "cancelled")]
     if not rows:
         return
     revisions = counters.take(tx, "order", len(rows))
@@ -56,15 +62,31 @@ def stop(
     tx.wake(*(agent_topic(row.agent_id) for row in rows))
 
 
-def give_up(tx: Tx, attempt_ids: Collection[int], last_heard: datetime, reason: str) -> None:
-    """Ends attempts whose agent can no longer be asked."""
-    _end(
-        tx,
-        [
+def give_up(tx: Tx, agent_id: int, last_heard: datetime, reason: str) -> None:
+    """Ends the attempts of an agent that can no longer be asked."""
+
+    def lose(attempt_ids: Sequence[int]) -> Sequence[int]:
+        ends = [
             _End(row, "lost", max(last_heard, row.started_at or row.assigned_at), message=reason)
             for row in _live(tx, attempt_ids)
-        ],
-    )
+        ]
+        _end(tx, ends)
+        return attempt_ids
+
+    its = select(attempts.c.id).where(attempts.c.live, attempts.c.agent_id == agent_id)
+    _, damaged = isolating(lose, tx.run(its).scalars().all(), undo=tx)
+    write_off(tx, agent_id, damaged)
+
+
+def write_off(tx: Tx, agent_id: int, attempt_ids: Collection[int]) -> None:
+    """Ends an agent's attempts without reading their rows, which cannot be read."""
+    for some in chunks(attempt_ids):
+        its = (attempts.c.id.in_(some), attempts.c.live, attempts.c.agent_id == agent_id)
+        close = update(attempts).where(*its).values(live=False, ended_at=tx.now, outcome="lost")
+        closed = tx.run(close.returning(attempts.c.id, attempts.c.job_id)).all()
+        values = {"reason": _DAMAGED, "ended_at": tx.now}
+        moves = [Move(row.job_id, _DAMAGED, values) for row in closed]
+        _release(tx, [row.id for row in closed], {"failed": moves})
 
 
 def record_facts(tx: Tx, facts: Sequence[tuple[int, AttemptFact]]) -> None:
@@ -90,9 +112,11 @@ def record_facts(tx: Tx, facts: Sequence[tuple[int, AttemptFact]]) -> None:
     _end(tx, ends, {attempt_id: values["started_at"] for attempt_id, values in updates.items()})
 
 
-def _live(tx: Tx, attempt_ids: Collection[int]) -> list[Record]:
+def _live(
+    tx: Tx, attempt_ids: Collection[int], query: Select[*tuple[Any, ...]] = _LIVE
+) -> list[Record]:
     return [
-        row for some in chunks(attempt_ids) for row in tx.run(_LIVE.where(attempts.c.id.in_(some)))
+        row for some in chunks(attempt_ids) for row in tx.run(query.where(attempts.c.id.in_(some)))
     ]
 
 
@@ -161,10 +185,16 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
     tx.update_all(attempts, closed)
     if lost_count := len(moves["pending"]) + len(moves["node_failed"]):
         counters.take(tx, "lost", lost_count)
-    for some in chunks(closed):
+    _release(tx, closed, moves)
+
+
+def _release(tx: Tx, attempt_ids: Collection[int], moves: Mapping[State, list[Move]]) -> None:
+    for some in chunks(attempt_ids):
         tx.run(update(allocations).where(allocations.c.attempt_id.in_(some)).values(live=False))
     for state, some_moves in moves.items():
-        states.transition(tx, some_moves, state, only_from=states.ON_NODES)
+        moved = states.transition(tx, some_moves, state, only_from=states.ON_NODES)
+        # The scheduler must hear of the room even if a damaged job could not move.
+        outbox.post(tx, "job", {move.job_id for move in some_moves} - moved)
     tx.wake(CHARGE)
 
 
@@ -191,8 +221,10 @@ def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
         return "failed", end.message or f"The script exited with code {end.exit_code}."
     cause = attempt.stop_reason or end.message or "Its node lost track of it."
     asked = _asked(tx, attempt)
-    if "partition" not in asked:
-        return "failed", "Its stored request is damaged. An admin can find the cause in the log."
+    # Only an order that could not be made says to stop when nobody has asked for that.
+    unordered = end.outcome == "stopped" and not attempt.stop_as and not attempt.started_at
+    if unordered or not isinstance(asked.get("partition"), str):
+        return "failed", _DAMAGED
     if not asked.get("requeue", True):
         return "node_failed", f"{cause} It asked not to be requeued."
     if attempt.number > MAX_REQUEUES:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
+from pydantic import TypeAdapter
 from sqlalchemy import bindparam, select
 
 from app import protocol
@@ -21,10 +22,20 @@ from app.platform.isolation import isolating
 _MAX_ORDERS = 1000
 _MAX_BYTES = 4 << 20
 
+# One value of the wrong type would fail the whole answer, and so all of the agent's orders.
+_VARIABLES = TypeAdapter(dict[str, str])
 _NO_LAUNCH = protocol.Launch("", "", "", None, "", [], {}, None, None, None, False, 0, 0, [], None)
 
 _MINE = (attempts.c.live, attempts.c.agent_id == bindparam("agent_id"))
 _CHANGED = (
+    select(attempts.c.id, attempts.c.revision, submissions.c.size_bytes)
+    .join(jobs, jobs.c.id == attempts.c.job_id)
+    .outerjoin(submissions, submissions.c.id == jobs.c.submission_id)
+    .where(*_MINE, attempts.c.revision > bindparam("after"))
+    .order_by(attempts.c.revision)
+    .limit(_MAX_ORDERS)
+)
+_DETAILS = (
     select(
         attempts,
         jobs.c.label,
@@ -32,18 +43,15 @@ _CHANGED = (
         jobs.c.submission_id,
         jobs.c.array_index,
         jobs.c.time_limit_s,
-        submissions.c.size_bytes,
         users.c.name.label("user"),
         users.c.unix_name,
         accounts.c.name.label("account"),
     )
     .join(jobs, jobs.c.id == attempts.c.job_id)
-    .join(submissions, submissions.c.id == jobs.c.submission_id)
     .join(users, users.c.id == jobs.c.user_id)
     .join(accounts, accounts.c.id == jobs.c.account_id)
-    .where(*_MINE, attempts.c.revision > bindparam("after"))
+    .where(attempts.c.id.in_(bindparam("ids", expanding=True)))
     .order_by(attempts.c.revision)
-    .limit(_MAX_ORDERS)
 )
 
 
@@ -57,15 +65,16 @@ def orders_for(
         live = tx.run(select(attempts.c.id).where(*_MINE), {"agent_id": agent.id}).scalars()
         census, after = protocol.Census(agents.nodes_of(tx, agent), list(live)), 0
     rows = tx.run(_CHANGED, {"agent_id": agent.id, "after": after}).all()
-    weights = accumulate((row.size_bytes for row in rows), initial=0)
+    weights = accumulate((row.size_bytes or 0 for row in rows), initial=0)
     rows = rows[: len(list(takewhile(lambda weight: weight < _MAX_BYTES, weights)))]
-    orders, unreadable = isolating(lambda some: _orders(tx, some), rows)
-    orders += [protocol.Order(row.id, _NO_LAUNCH, None, stop=True) for row in unreadable]
+    orders, unreadable = isolating(lambda some: _orders(tx, some), [row.id for row in rows])
+    orders += [protocol.Order(each, _NO_LAUNCH, None, stop=True) for each in unreadable]
     return protocol.Orders(epoch, rows[-1].revision if rows else after, orders, census, heartbeat_s)
 
 
-def _orders(tx: Tx, rows: Sequence[Record]) -> list[protocol.Order]:
-    held = holdings.of_attempts(tx, [row.id for row in rows])
+def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:
+    rows = tx.run(_DETAILS, {"ids": attempt_ids}).all()
+    held = holdings.of_attempts(tx, attempt_ids, strict=True)
     query = select(submissions).where(submissions.c.id.in_({row.submission_id for row in rows}))
     asked = {row.id: (row, ResolvedJob(**row.resolved)) for row in tx.run(query)}
     return [
@@ -101,7 +110,8 @@ def _launch(
         unix_name=attempt.unix_name,
         script=submission.script,
         arguments=job.arguments or [],
-        environment=submission.environment | job_variables(attempt, job, held),
+        environment=_VARIABLES.validate_python(submission.environment)
+        | job_variables(attempt, job, held),
         workdir=job.workdir,
         output_path=path(job.output),
         error_path=path(job.error),

@@ -11,9 +11,13 @@ from app.platform.isolation import isolating
 from app.protocol import AttemptFact, Report
 
 
-def record_reports(tx: Tx, reports: Sequence[tuple[AgentCaller, Report]]) -> None:
+def record_heartbeats(tx: Tx, reports: Sequence[tuple[AgentCaller, Report]]) -> None:
     tx.lock(QUEUE_LOCK)
     agents.record_heartbeats(tx, {agent.id: report.boot_id for agent, report in reports})
+
+
+def record_reports(tx: Tx, reports: Sequence[tuple[AgentCaller, Report]]) -> None:
+    record_heartbeats(tx, reports)
 
     def record(facts: Sequence[tuple[int, AttemptFact]]) -> Sequence[object]:
         attempts.record_facts(tx, facts)
@@ -21,6 +25,10 @@ def record_reports(tx: Tx, reports: Sequence[tuple[AgentCaller, Report]]) -> Non
 
     # An agent repeats a report until it is taken, so one bad fact would hold up all its others.
     facts = [(agent.id, fact) for agent, report in reports for fact in report.attempts]
-    isolating(record, facts, undo=tx)
+    _, bad = isolating(record, facts, undo=tx)
+    # The agent forgets an end that is acknowledged, so it cannot be left for later.
+    for agent_id, fact in bad:
+        if fact.outcome:
+            attempts.write_off(tx, agent_id, [fact.attempt_id])
     for agent, report in reports:
         agents.mark_up(tx, agent, report.epoch, report.nodes)

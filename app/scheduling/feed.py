@@ -9,7 +9,7 @@ from app.engine.model import Partition, Throttle
 from app.inventory import catalog
 from app.inventory.models import partitions
 from app.jobs import holdings, lookup, states
-from app.jobs.models import OWN_SOURCE, jobs, submissions
+from app.jobs.models import OWN_SOURCE, attempts, jobs, submissions
 from app.platform.database import Record, Tx, chunks
 from app.platform.isolation import isolating
 
@@ -22,12 +22,15 @@ _JOBS = (
         jobs.c.not_before,
         jobs.c.awaits_dependency,
         jobs.c.attempt_id,
+        attempts.c.live,
         jobs.c.submission_id,
         submissions.c.throttle,
     )
-    .join(submissions, submissions.c.id == jobs.c.submission_id)
+    .outerjoin(submissions, submissions.c.id == jobs.c.submission_id)
+    .outerjoin(attempts, attempts.c.id == jobs.c.attempt_id)
     .where(jobs.c.source == OWN_SOURCE, jobs.c.id.in_(bindparam("ids", expanding=True)))
 )
+_PLACED = select(attempts.c.job_id, attempts.c.id).where(attempts.c.live)
 
 
 class Unreadable(JobRemoved):
@@ -37,8 +40,8 @@ class Unreadable(JobRemoved):
 def everything(tx: Tx) -> Iterator[Change]:
     for row in tx.run(select(partitions)):
         yield PartitionSet(Partition(row.name, row.max_time_s))
-    in_play = select(jobs.c.id).where(jobs.c.state.in_(("pending", *states.ON_NODES)))
-    yield from changed(tx, None, tx.run(in_play).scalars().all())
+    pending = select(jobs.c.id).where(jobs.c.state == "pending")
+    yield from changed(tx, None, {*tx.run(pending).scalars(), *tx.run(_PLACED).scalars()})
 
 
 def changed(tx: Tx, node_ids: Iterable[int] | None, job_ids: Iterable[int]) -> Iterator[Change]:
@@ -49,15 +52,27 @@ def changed(tx: Tx, node_ids: Iterable[int] | None, job_ids: Iterable[int]) -> I
     for some in chunks(sorted(job_ids)):
         changes, unreadable = isolating(read, some)
         yield from changes
-        yield from map(Unreadable, unreadable)
+        if unreadable:
+            yield from _what_they_hold(tx, unreadable)
+
+
+def _what_they_hold(tx: Tx, job_ids: Sequence[int]) -> Iterator[Change]:
+    """Or every pass would offer their room to the head of the queue, and be refused."""
+    placed = {row.job_id: row.id for row in tx.run(_PLACED.where(attempts.c.job_id.in_(job_ids)))}
+    held = holdings.of_attempts(tx, placed.values())
+    for job_id in job_ids:
+        if job_id in placed:
+            yield JobRunning(job_id, tuple(held.get(placed[job_id], ())))
+        else:
+            yield Unreadable(job_id)
 
 
 def _job_changes(tx: Tx, rows: Sequence[Record]) -> Iterator[Change]:
     shapes = lookup.shapes_by_key(tx, (row.shape_key for row in rows if row.state == "pending"))
-    held = holdings.of_attempts(
-        tx, (row.attempt_id for row in rows if row.state in states.ON_NODES)
-    )
+    held = holdings.of_attempts(tx, (row.attempt_id for row in rows if row.live))
     for row in rows:
+        if bool(row.live) != (row.state in states.ON_NODES) or row.submission_id is None:
+            raise ValueError("The job's row disagrees with its attempt or lacks its submission.")
         throttle = Throttle(row.submission_id, int(row.throttle)) if row.throttle else None
         if row.state in states.ON_NODES:
             array_id = throttle.array_id if throttle else None

@@ -20,7 +20,8 @@ _MISSED_PULSES = 3
 
 def record_listening(tx: Tx, settings: Settings) -> None:
     """Called by each API process at every pulse."""
-    tx.lock("listening")
+    tx.lock(QUEUE_LOCK)  # as a report does: while reports cannot get in, nobody is listening
+    agent_service.redate_future_heartbeats(tx)
     stretch = tx.get(Listening, 1) or Listening(id=1, since=tx.now, until=tx.now)
     if abs(tx.now - stretch.until) > timedelta(seconds=_MISSED_PULSES * settings.pulse_s):
         stretch.since = tx.now  # an outage, or a jump of the clock
@@ -51,10 +52,7 @@ def sweep(tx: Tx, settings: Settings) -> None:
 def abandon(tx: Tx, agent_id: int, what_happened: str) -> None:
     """Gives up every attempt that holds one of an agent's nodes."""
     heard = tx.run(select(agents.c.last_seen_at).where(agents.c.id == agent_id)).scalar()
-    own = select(attempts.c.id).where(attempts.c.live, attempts.c.agent_id == agent_id)
-    attempt_service.give_up(
-        tx, tx.run(own).scalars().all(), heard or tx.now, f"Its node {what_happened}."
-    )
+    attempt_service.give_up(tx, agent_id, heard or tx.now, f"Its node {what_happened}.")
     # The rest run their scripts on other agents' nodes, which stay theirs until they have stopped.
     shared = select(allocations.c.attempt_id).join(nodes)
     shared = shared.where(allocations.c.live, nodes.c.agent_id == agent_id)
