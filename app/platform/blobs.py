@@ -29,8 +29,11 @@ class Blobs:
             if offset <= size < offset + len(data):
                 file.write(data[size - offset :])
                 file.flush()
-                # The sender deletes its copy on the strength of this answer.
-                os.fsync(file.fileno())
+            # The sender deletes its copy on the strength of this answer, even to a repeat: the
+            # process that wrote those bytes may have died before it got this far.
+            os.fsync(file.fileno())
+            if offset == 0:
+                self._sync_folders_of(key)
             return file.tell()
 
     def check_writable(self) -> None:
@@ -53,3 +56,11 @@ class Blobs:
             while start < end and (piece := file.read(min(_READ_BYTES, end - start))):
                 start += len(piece)
                 yield piece
+
+    def _sync_folders_of(self, key: str) -> None:
+        for folder in Path(key).parents:
+            fd = os.open(self.root / folder, os.O_RDONLY)
+            try:
+                os.fsync(fd)
+            finally:
+                os.close(fd)
