@@ -11,7 +11,7 @@ from app.inventory.agents import AgentCaller
 from app.jobs import reports, submitting, views
 from app.jobs.schemas import JobView
 from app.jobs.submitting import Submit
-from app.platform.database import Database
+from app.platform.database import OUTAGES, Database
 from app.platform.errors import Refusal
 from app.platform.runtime import Runtime
 from app.platform.wakeups import Listeners
@@ -56,8 +56,14 @@ class Context:
         return [each if isinstance(each, Refusal) else made[each] for each in results]
 
     def _report(self, batch: list[tuple[AgentCaller, Report]]) -> list[None]:
-        with self.database.write() as tx:
-            reports.record_reports(tx, batch)
+        try:
+            with self.database.write() as tx:
+                reports.record_reports(tx, batch)
+        except OUTAGES:
+            # A full disk may still take the pulse that says we are listening. These agents spoke.
+            with self.database.write() as tx:
+                reports.record_heartbeats(tx, batch)
+            raise
         return [None] * len(batch)
 
 
