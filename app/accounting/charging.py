@@ -15,7 +15,7 @@ from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs.models import attempts, jobs
 from app.platform.database import Record, Tx
-from app.platform.isolation import isolating
+from app.platform.isolation import isolating, readable_rows
 from app.policy import versions
 from app.policy.schemas import PolicyView
 
@@ -35,7 +35,8 @@ def charge_batch(tx: Tx) -> int:
     tx.lock(versions.LEDGER_LOCK)
     boundary = _last_boundary(tx)
     mark = func.coalesce(attempts.c.charged_until, attempts.c.started_at)
-    due = tx.run(UNSETTLED.where(or_(~attempts.c.live, mark < boundary)).limit(BATCH)).all()
+    owing = UNSETTLED.where(or_(~attempts.c.live, mark < boundary)).limit(BATCH)
+    due = readable_rows(tx, owing, attempts.c.id)
 
     def charge(rows: Sequence[Record]) -> Sequence[Record]:
         reach = [(row, boundary if row.live else row.ended_at) for row in rows]

@@ -18,6 +18,7 @@ from app.jobs import lookup
 from app.jobs.models import attempts
 from app.platform.database import Tx
 from app.platform.errors import Invalid
+from app.platform.isolation import isolating, readable_rows
 
 _COLUMNS: Mapping[Grouping, str] = {
     "account": "account_id",
@@ -96,11 +97,13 @@ def _inside(start: datetime | None, end: datetime | None) -> list[ColumnElement[
 
 
 def _open_entries(tx: Tx, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:
+    started = charging.UNSETTLED.where(attempts.c.started_at.is_not(None), *conditions)
     reach = [
         (row, row.ended_at or max(tx.now, row.charged_until or row.started_at))
-        for row in tx.run(charging.UNSETTLED.where(attempts.c.started_at.is_not(None), *conditions))
+        for row in readable_rows(tx, started, attempts.c.id)
     ]
-    return [entry for entry in charging.entries_for(tx, reach) if entry["counts_for_fairshare"]]
+    entries, _ = isolating(lambda some: charging.entries_for(tx, some), reach)
+    return [entry for entry in entries if entry["counts_for_fairshare"]]
 
 
 def _sums(

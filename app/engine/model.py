@@ -71,15 +71,20 @@ class Shape:
 
     @cached_property
     def key(self) -> str:
-        text = json.dumps(asdict(self), sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:24]
+        return _digest(asdict(self))
 
     @classmethod
     def from_json(cls, plain: dict[str, Any], key: str) -> Self:
         """A stored shape keeps its key, though a later release's fields would give another."""
+        if _digest(plain) != key:
+            raise ValueError(f"The stored shape {key} is damaged.")
         shape = cls(**{name: _tupled(value) for name, value in plain.items()})
         vars(shape)["key"] = key
         return shape
+
+
+def _digest(plain: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def _tupled(value: Any) -> Any:

@@ -15,7 +15,7 @@ from app.jobs.models import dependents, jobs, submissions
 from app.jobs.states import Move
 from app.platform import outbox
 from app.platform.database import Record, Tx, chunks
-from app.platform.isolation import isolating
+from app.platform.isolation import isolating, readable_rows
 
 _FACTS = select(
     jobs.c.id,
@@ -57,16 +57,23 @@ def settle(tx: Tx, changed_job_ids: Collection[int]) -> None:
     watched: set[str] = set()
     due: set[int] = set()
     for some in chunks(changed_job_ids):
-        for job in tx.run(select(jobs).where(jobs.c.id.in_(some))):
+        for job in readable_rows(tx, select(jobs).where(jobs.c.id.in_(some)), jobs.c.id):
             watched |= {f"job:{job.id}", f"job:{job.submission_id}"}
             if job.state in states.ENDED:
                 watched.add(f"name:{job.user_id}:{job.name}")
-            if job.awaits_dependency:
+            if job.awaits_dependency and job.submission_id:
                 due.add(job.submission_id)
     for names in chunks(watched):
         query = select(dependents.c.submission_id).where(dependents.c.subject.in_(names))
         due.update(tx.run(query).scalars())
-    isolating(lambda ids: [_settle_submission(tx, each) for each in ids], sorted(due), undo=tx)
+    _, damaged = isolating(
+        lambda ids: [_settle_submission(tx, each) for each in ids], sorted(due), undo=tx
+    )
+    reason = "Held because its dependency cannot be read. An admin can find the cause in the log."
+    for some in chunks(damaged):
+        stuck = select(jobs.c.id).where(jobs.c.submission_id.in_(some), jobs.c.awaits_dependency)
+        moves = [Move(job_id, reason, {"reason": reason}) for job_id in tx.run(stuck).scalars()]
+        states.transition(tx, moves, "held")
 
 
 def _settle_submission(tx: Tx, submission_id: int) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import Text, cast, select, tuple_
 
 from app.identity.caller import Caller
 from app.jobs import admission, dependencies, reading, states
@@ -94,8 +94,13 @@ def _reused_key(job_id: int) -> Invalid:
 
 def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> None:
     distinct = {admitted.shape.key: admitted.shape for _, _, admitted in new}
+    insert = tx.upsert(shapes)
+    # One key has one body, so this only mends a damaged row, which would hold every such job.
+    differs = cast(shapes.c.body, Text) != cast(insert.excluded.body, Text)
     tx.run(
-        tx.upsert(shapes).on_conflict_do_nothing(),
+        insert.on_conflict_do_update(
+            index_elements=["key"], set_={"body": insert.excluded.body}, where=differs
+        ),
         [{"key": key, "body": asdict(shape)} for key, shape in distinct.items()],
     )
     tx.insert_all(submissions, [_submission_row(*each) for each in new])

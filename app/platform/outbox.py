@@ -46,7 +46,9 @@ def peek(tx: Tx) -> Changed:
     changed = Changed([], {"job": set(), "node": set(), "site": set()})
     for row_id, kind, subject_id in tx.run(select(changes)):
         changed.row_ids.append(row_id)
-        changed.subjects.setdefault(kind, set()).add(subject_id)
+        if kind not in changed.subjects or type(subject_id) is not int:
+            kind, subject_id = "site", 0  # damaged, so anything may have changed
+        changed.subjects[kind].add(subject_id)
     return changed
 
 

@@ -1,5 +1,8 @@
 """The policy in force, and those before it."""
 
+import logging
+
+from pydantic import ValidationError
 from sqlalchemy import select
 
 from app.identity import audit
@@ -13,16 +16,21 @@ from app.policy.schemas import Policy, PolicyView
 LEDGER_LOCK = "ledger"
 """Held while charging, so that a new policy cannot slip in behind a charge."""
 
+log = logging.getLogger(__name__)
+
 
 def history(tx: Tx) -> list[PolicyView]:
     """Oldest first. A site has one from its first start."""
     known: list[PolicyView] = tx.memo.get("policies", [])
     latest = counters.current(tx, "policy")
     if len(known) < latest:
-        known = [
-            PolicyView(version=row.id, since=row.since, policy=Policy.model_validate(row.body))
-            for row in tx.run(select(policy_versions).order_by(policy_versions.c.id))
-        ]
+        known, policy = [], Policy()
+        for row in tx.run(select(policy_versions).order_by(policy_versions.c.id)):
+            try:
+                policy = Policy.model_validate(row.body)
+            except ValidationError:
+                log.exception("Policy %d is damaged, so the one before it applies.", row.id)
+            known.append(PolicyView(version=row.id, since=row.since, policy=policy))
         if "policy changed" not in tx.info:  # it may yet roll back
             tx.memo["policies"] = known
     return known[:latest]

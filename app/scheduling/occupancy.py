@@ -15,6 +15,7 @@ from app.jobs import holdings
 from app.jobs.models import allocations, attempts, jobs
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound
+from app.platform.isolation import isolating
 from app.platform.schemas import Page, page_of
 from app.scheduling.schemas import NodeFilter, NodeView, Tenant
 
@@ -105,10 +106,15 @@ def _views(tx: Tx, rows: Sequence[Record]) -> list[NodeView]:
         .join(accounts, accounts.c.id == jobs.c.account_id)
         .where(allocations.c.live, allocations.c.node_id.in_(ids))
     )
-    for held in sorted(tx.run(query), key=lambda held: held.attempt_id):
-        tenants[held.node_id].append(Tenant(**held._mapping, cpus=held.millicpus / 1000))
-    return [
-        NodeView(
+    readable, _ = isolating(
+        lambda some: [(h.node_id, Tenant(**h._mapping, cpus=h.millicpus / 1000)) for h in some],
+        sorted(tx.run(query), key=lambda held: held.attempt_id),
+    )
+    for node_id, tenant in readable:
+        tenants[node_id].append(tenant)
+
+    def view(row: Record) -> NodeView:
+        return NodeView(
             **{**row._mapping, "reason": row.reason or _why_down(row)},
             allocated_cpus=round(sum(each.cpus for each in tenants[row.id]), 3),
             allocated_memory_mb=sum(each.memory_mb for each in tenants[row.id]),
@@ -116,8 +122,8 @@ def _views(tx: Tx, rows: Sequence[Record]) -> list[NodeView]:
             partitions=member_of[row.id],
             jobs=tenants[row.id],
         )
-        for row in rows
-    ]
+
+    return isolating(lambda some: [view(row) for row in some], rows)[0]
 
 
 def _why_down(row: Record) -> str | None:

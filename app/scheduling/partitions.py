@@ -18,6 +18,7 @@ from app.jobs.models import attempts, jobs
 from app.jobs.schemas import JobFilter
 from app.platform.database import Tx
 from app.platform.errors import Conflict
+from app.platform.isolation import readable_rows
 from app.scheduling.schemas import PartitionView
 
 _RECENT_STARTS = 2000
@@ -111,7 +112,7 @@ def _waits(tx: Tx) -> dict[str, list[float]]:
         .limit(_RECENT_STARTS)
     )
     waits: dict[str, list[float]] = {}
-    for name, assigned_at, submitted_at, not_before in tx.run(query):
+    for name, assigned_at, submitted_at, not_before in readable_rows(tx, query, attempts.c.id):
         since = max(submitted_at, not_before or submitted_at)
         waits.setdefault(name, []).append(max((assigned_at - since).total_seconds(), 0))
     return waits
