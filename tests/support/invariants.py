@@ -14,7 +14,8 @@ from app.jobs.models import allocations, attempts, job_events, jobs
 from app.scheduling import feed
 
 
-def check_invariants(database):
+def check_invariants(database, *, steady_clock=True):
+    """After a jump of the clock, times no longer show which past attempts ran together."""
     with database.read() as tx:
         every = {
             table: tx.run(select(table).order_by(*table.primary_key)).all()
@@ -22,7 +23,9 @@ def check_invariants(database):
         }
     _jobs_agree_with_attempts(every[jobs], every[attempts])
     _events_replay_to_states(every[jobs], every[job_events])
-    _nothing_is_given_twice(every[attempts], every[allocations], every[node_periods])
+    _allocations_agree_with_attempts(every[attempts], every[allocations])
+    held = [each for each in every[allocations] if steady_clock or each.live]
+    _nothing_is_given_twice(every[attempts], held, every[node_periods])
     _time_is_charged_once(every[attempts], every[ledger])
 
 
@@ -53,13 +56,18 @@ def _events_replay_to_states(job_rows, event_rows):
             assert before == after or before in states.REACHED_FROM[after], (job, before, after)
 
 
+def _allocations_agree_with_attempts(attempt_rows, allocation_rows):
+    live = {attempt.id: attempt.live for attempt in attempt_rows}
+    for held in allocation_rows:
+        assert held.live == live[held.attempt_id], held
+
+
 def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows):
     """Over the whole history, against the most that each node has ever had."""
     attempt_of = {attempt.id: attempt for attempt in attempt_rows}
     steps = defaultdict(list)
     for held in allocation_rows:
         attempt = attempt_of[held.attempt_id]
-        assert held.live == attempt.live, held
         if attempt.ended_at is None or attempt.ended_at > attempt.assigned_at:
             steps[held.node_id].append((attempt.assigned_at, 1, held))
             steps[held.node_id] += [(attempt.ended_at, -1, held)] if attempt.ended_at else []
@@ -80,8 +88,11 @@ def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows):
 
 def _time_is_charged_once(attempt_rows, entry_rows):
     recorded = Counter()
-    for entry in entry_rows:
+    reached = {}
+    for entry in sorted(entry_rows, key=lambda entry: entry.started_at):
         recorded[entry.attempt_id] += entry.sign * entry.seconds
+        assert entry.started_at >= reached.get((entry.attempt_id, entry.sign), entry.started_at)
+        reached[entry.attempt_id, entry.sign] = entry.ended_at
     for attempt in attempt_rows:
         assert attempt.unsettled or attempt.charged_until == attempt.ended_at, attempt
         covered = attempt.started_at and attempt.charged_until

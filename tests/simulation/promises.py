@@ -1,0 +1,175 @@
+"""docs/promises.md as invariants: the tables, held against what really happened.
+
+To add one, write a function of the world and list it under the moment at which it must hold.
+"""
+
+from collections import Counter
+
+from sqlalchemy import func, select
+
+from app.accounting.models import ledger
+from app.identity.caller import OPERATOR
+from app.inventory.models import nodes
+from app.jobs import output, states
+from app.jobs.attempts import MAX_REQUEUES
+from app.jobs.models import allocations, attempts, jobs, submissions
+from app.platform import outbox
+from tests.simulation.network import MAX_DELAY_S
+from tests.support import invariants
+
+_SLACK_PULSES = 3
+"""A gap in listening, or a jump of the clock, no longer than this goes unnoticed."""
+
+
+def an_attempt_starts_once(world, machine, new):
+    earlier = [each.order.attempt_id for each in world.processes()]
+    assert new.order.attempt_id not in earlier, f"attempt {new.order.attempt_id} starts twice"
+
+
+def a_node_really_has_room(world, machine, new):
+    name = new.order.launch.node
+    (node,) = world.rows(select(nodes).where(nodes.c.name == name))
+    launches = [each.order.launch for each in (*machine.running(), new)]
+    here = [launch for launch in launches if launch.node == name]
+    gpus = [index for launch in here for index in launch.gpu_indexes]
+    assert sum(launch.millicpus for launch in here) <= node.cpus * 1000, f"{name} is overfull"
+    assert sum(launch.memory_mb for launch in here) <= node.memory_mb, f"{name} is overfull"
+    assert len(gpus) == len(set(gpus)), f"a GPU of {name} is used twice"
+
+
+def stale_attempts_stop_before_new_work(world, machine, new):
+    live = {row.id for row in world.rows(select(attempts.c.id).where(attempts.c.live))}
+    stale = {each.order.attempt_id for each in machine.running()} - live
+    assert new.order.attempt_id not in live or not stale, f"new work starts beside stale {stale}"
+
+
+def only_silence_gives_attempts_up(world, given_up):
+    settings = world.server.settings
+    slack_s = _SLACK_PULSES * settings.pulse_s
+    for attempt_id in given_up:
+        silences_s = []
+        for name in _agents_of(world, attempt_id):
+            since = world.server.heard_at[name]
+            breaks = [(start, end) for start, end in world.disturbances if end >= since]
+            silence_s = world.timeline.now - since
+            for start, end in breaks:
+                if end - start > slack_s:  # the count starts again
+                    silence_s = min(silence_s, world.timeline.now - end)
+            silences_s.append(silence_s + slack_s * (1 + len(breaks)))
+        assert max(silences_s) >= settings.node_grace_s, f"attempt {attempt_id} is given up early"
+
+
+def silence_does_give_attempts_up(world, given_up):
+    server = world.server
+    calm_since = max((end for _, end in world.disturbances), default=0)
+    patience_s = server.settings.node_grace_s + 2 * _SLACK_PULSES * server.settings.pulse_s
+    for name, heard_at in server.maybe_heard_at.items():
+        if world.timeline.now - max(heard_at, calm_since) > patience_s and not server.crash_rate:
+            mine = attempts.c.agent_id == server.callers[name].id
+            left = world.rows(select(attempts.c.id).where(mine, attempts.c.live))
+            assert not left, f"{name} is long gone, and still holds {left}"
+
+
+def the_tables_agree(world):
+    invariants.check_invariants(world.server.database, steady_clock=not world.clock_jumps)
+
+
+def each_key_makes_one_job(world):
+    made = world.rows(select(submissions.c.idempotency_key, submissions.c.id))
+    assert len(made) == len(dict(made)) <= len(world.submissions), "a job is made twice"
+    tasks = Counter(row.submission_id for row in world.rows(select(jobs.c.submission_id)))
+    sizes = dict(world.rows(select(submissions.c.id, submissions.c.task_count)))
+    assert tasks == sizes, "an array lacks tasks"
+    for each in world.submissions:
+        assert each.job_ids <= {dict(made).get(each.key)}, f"{each.key} is lost or made twice"
+
+
+def only_a_lost_attempt_is_followed_by_another(world):
+    requests = {each.key: each.request for each in world.submissions}
+    query = select(attempts, jobs.c.attempt_count, submissions.c.idempotency_key).select_from(
+        attempts.join(jobs, jobs.c.id == attempts.c.job_id).join(submissions)
+    )
+    for row in world.rows(query):
+        most = 1 + MAX_REQUEUES if requests[row.idempotency_key].requeue else 1
+        assert row.number <= most, f"job {row.job_id} is requeued too often"
+        if row.number < row.attempt_count:
+            assert row.outcome == "lost", f"job {row.job_id} runs again after {row.outcome}"
+            assert row.stop_as != "cancelled", f"job {row.job_id} runs again after a cancel"
+
+
+def an_attempt_is_lost_only_with_a_node(world):
+    """Restarts, outages and bad weather alone cost no job its run."""
+    crashed = {each.order.attempt_id for each in world.processes() if each.outcome == "lost"}
+    lost = {row.id for row in world.rows(select(attempts).where(attempts.c.outcome == "lost"))}
+    assert not lost - crashed - world.given_up, "an attempt is lost with no cause"
+
+
+def ends_and_output_are_true(world):
+    processes = {each.order.attempt_id: each for each in world.processes()}
+    with world.server.database.read() as tx:
+        for row in tx.run(select(attempts).where(attempts.c.outcome != "lost")).all():
+            process = processes.get(row.id)
+            truth = (process.outcome, process.exit_code) if process else ("stopped", None)
+            assert (row.outcome, row.exit_code) == truth, f"attempt {row.id} has a false end"
+            kept = output.open_output(tx, world.server.blobs, OPERATOR, str(row.job_id), row.number)
+            whole = b"".join(kept.read(0, kept.size_bytes)) == (process.output if process else b"")
+            assert whole, f"attempt {row.id} has the wrong output"
+
+
+def charges_match_what_ran(world):
+    processes = {each.order.attempt_id: each for each in world.processes()}
+    seconds = func.sum(ledger.c.seconds * ledger.c.sign)
+    charged = dict(world.rows(select(ledger.c.attempt_id, seconds).group_by(ledger.c.attempt_id)))
+    settled = select(attempts).where(~attempts.c.unsettled, attempts.c.outcome != "lost")
+    for row in world.rows(settled):
+        ran_s = processes[row.id].elapsed_s if row.id in processes else 0
+        assert charged.get(row.id, 0) <= ran_s + 1e-3, f"attempt {row.id} is overcharged"
+        if not world.clock_jumps:
+            assert charged.get(row.id, 0) >= ran_s - MAX_DELAY_S, f"attempt {row.id} goes free"
+
+
+def every_job_has_finished(world):
+    assert all(each.job_ids for each in world.submissions), "a submission has no answer"
+    active = world.rows(select(jobs.c.id, jobs.c.state).where(jobs.c.state.in_(states.ACTIVE)))
+    assert not active, f"jobs have not finished: {active}"
+    assert not world.rows(select(attempts.c.id).where(attempts.c.unsettled)), "charges are owed"
+
+
+def every_machine_is_clean_and_up(world):
+    for machine in world.machines:
+        if machine is not world.destroyed:
+            assert not machine.records, f"{machine.name} still keeps {list(machine.records)}"
+            mine = nodes.c.agent_id == world.server.callers[machine.name].id
+            assert not world.rows(select(nodes).where(mine, ~nodes.c.online)), "nodes are down"
+
+
+def the_scheduler_has_caught_up(world):
+    with world.server.database.read() as tx:
+        assert outbox.is_empty(tx), "changes are waiting"
+    if len(world.server.schedulers) == 1:
+        invariants.check_rebuilt_equals_incremental(
+            world.server.database, world.server.schedulers[0]
+        )
+
+
+AT_EACH_START = [
+    an_attempt_starts_once,
+    a_node_really_has_room,
+    stale_attempts_stop_before_new_work,
+]
+AFTER_EACH_SWEEP = [only_silence_gives_attempts_up, silence_does_give_attempts_up]
+THROUGHOUT = [
+    the_tables_agree,
+    each_key_makes_one_job,
+    only_a_lost_attempt_is_followed_by_another,
+    an_attempt_is_lost_only_with_a_node,
+    ends_and_output_are_true,
+    charges_match_what_ran,
+]
+ONCE_HEALED = [every_job_has_finished, every_machine_is_clean_and_up, the_scheduler_has_caught_up]
+
+
+def _agents_of(world, attempt_id):
+    hosts = select(nodes.c.agent_id).join(allocations).where(allocations.c.attempt_id == attempt_id)
+    ids = {row.agent_id for row in world.rows(hosts)}
+    return [name for name, caller in world.server.callers.items() if caller.id in ids]

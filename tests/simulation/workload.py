@@ -1,0 +1,119 @@
+"""What users do. To add an action, write a function of the world and list it in `ACTIONS`."""
+
+from dataclasses import dataclass, field
+
+from app.jobs import control, submitting
+from app.jobs.schemas import JobRequest
+from app.jobs.submitting import Submit
+from app.platform.errors import Conflict, Refusal
+from app.site import setup
+from tests.simulation.machine import script
+
+USERS = ("owner", "teammate")
+_RETRY_S = 10
+
+# All of these still fit with any one machine gone.
+_KINDS = (
+    {},
+    {"cpus_per_task": 0.5},
+    {"cpus_per_task": 3},
+    {"memory_mb": 5000},
+    {"nodes": 2, "tasks": 2},
+    {"nodes": 3, "tasks": 6},
+    {"gpus": 1},
+    {"gpus": 2, "cpus_per_task": 2},
+    {"array": "1-4"},
+    {"array": "1-5%2"},
+    {"time_limit_s": 60},
+)
+
+
+@dataclass
+class Submission:
+    user: str
+    key: str
+    request: JobRequest
+    job_ids: set[int] = field(default_factory=set)
+    """Every answer that its user has had."""
+
+
+def submit(world):
+    pick, chance = world.timeline.random.choice, world.timeline.chance
+    fields = {"hold": chance(0.1), "requeue": not chance(0.25), **pick(_KINDS)}
+    if chance(0.15) and (earlier := world.acknowledged()):
+        fields["dependency"] = f"{pick(('afterany', 'afterok'))}:{pick(earlier)[1]}"
+    text = script(pick((0, 1, 10, 40, 90, 200)), pick((0, 0, 0, 3)))
+    key = f"key {len(world.submissions)}"
+    world.submissions.append(Submission(pick(USERS), key, JobRequest(script=text, **fields)))
+    _send_until_answered(world, world.submissions[-1])
+
+
+def submit_again(world):
+    if world.submissions:
+        _send(world, world.timeline.random.choice(world.submissions))
+
+
+def cancel(world):
+    _control_recent(world, control.cancel)
+
+
+def hold(world):
+    _control_recent(world, control.hold)
+
+
+def release(world):
+    _control_recent(world, control.release)
+
+
+ACTIONS = {submit: 10, submit_again: 2, cancel: 1.5, hold: 1, release: 1}
+
+
+def release_all(world):
+    """So that, once healed, every job is runnable."""
+    for user, job_id in world.acknowledged():
+        try:
+            _control(world, control.release, user, job_id)
+        except Conflict:
+            continue
+
+
+def _send_until_answered(world, submission):
+    if not submission.job_ids:
+        _send(world, submission)
+        world.timeline.after(_RETRY_S, _send_until_answered, world, submission)
+
+
+def _send(world, submission):
+    database = world.server.database
+
+    def store():
+        with database.read() as tx:
+            asked = Submit(
+                setup.caller_named(tx, submission.user), submission.request, submission.key
+            )
+            judged = [(asked, submitting.judge(tx, asked))]
+        with database.write() as tx:
+            return submitting.store(tx, judged)[0]
+
+    def answered(answer):
+        assert not isinstance(answer, Refusal), f"{submission} was refused: {answer}"
+        if isinstance(answer, int):
+            world.timeline.note(f"{submission.key} is job {answer}")
+            submission.job_ids.add(answer)
+
+    world.network.call("user", lambda reply: world.server.answer(reply, store), answered)
+
+
+def _control_recent(world, action):
+    if recent := world.acknowledged()[-8:]:
+        user, job_id = world.timeline.random.choice(recent)
+
+        def answered(error):
+            world.timeline.note(f"{action.__name__} {job_id}: {error!r}")
+
+        world.server.answer(answered, lambda: _control(world, action, user, job_id))
+
+
+def _control(world, action, user, job_id):
+    with world.server.database.write() as tx:
+        action(tx, setup.caller_named(tx, user), str(job_id))
