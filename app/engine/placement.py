@@ -45,11 +45,24 @@ def place(shape: Shape, pool: Sequence[Node], free_of: FreeOf) -> Placement | No
     return next(placements(shape, pool, free_of), None)
 
 
+def could_use(shape: Shape, node: Node) -> bool:
+    """Whether the node, were it idle, could hold the job or a part of it."""
+    if len(shape.node_list) == shape.max_nodes:
+        return node.name in shape.node_list
+    if shape.max_nodes == 1:
+        return place(shape, (node,), Free.all_of) is not None
+    return _offer(shape, node, Free.all_of(node)) is not None
+
+
 def placements(shape: Shape, pool: Sequence[Node], free_of: FreeOf) -> Iterator[Placement]:
     """Places one job of a shape after another, for a caller that takes each before the next.
 
     What is free only shrinks meanwhile, so a node that was too full once is not tried again.
     That is what keeps a pass linear in nodes plus jobs.
+
+    It finds a fit whenever there is one, with one exception. Choosing nodes for both a count of
+    tasks and a job-wide count of GPUs is a knapsack problem, so only two choices are tried: the
+    nodes with most room for tasks, and those with most GPUs.
     """
     if shape.min_nodes == 1 and (shape.tasks is not None or shape.max_nodes == 1):
         tasks = shape.tasks or shape.tasks_per_node or 1
