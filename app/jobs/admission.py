@@ -26,6 +26,7 @@ from app.jobs.reading import Reading
 from app.jobs.schemas import ResolvedJob
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, suggest
+from app.policy import versions
 
 _NOT_ACTED_ON = {
     "qos": "This site has no QOS levels, so the job runs at ordinary priority.",
@@ -71,6 +72,8 @@ def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
     if (options.nice or 0) < 0 and not caller.is_admin:
         options.nice = 0
         reading.warn("nice", "Only an admin may raise a job's priority, so nice is 0.")
+    if options.nice and not versions.in_force(tx).policy.for_engine().honours_nice:
+        reading.warn("nice", "This site runs jobs in the order of arrival, so nice has no effect.")
     shaping.settle_counts(reading)
     needs = shaping.needs_of(reading, site, may_use_local=caller.is_admin or site.demo)
     fits = _partitions(reading, site, needs)
@@ -78,8 +81,8 @@ def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
     fit = Fit(fits[0][1].placement, tuple(node for _, each in fits for node in each.kinds))
     if shape.gpus_per_job and not (options.nodes or options.max_nodes):
         # A script sees only its first node's GPUs, so spread them no wider than is needed.
-        most = max(shape.tasks or 1, len(fit.placement))
-        fewest = max(shape.min_nodes, len(fit.placement))
+        widths = [len(each.placement) for _, each in fits]
+        most, fewest = max(shape.tasks or 1, *widths), max(shape.min_nodes, min(widths))
         shape = replace(shape, min_nodes=fewest, max_nodes=min(shape.max_nodes, most))
 
     array = reading.parse("array", parse_array)
@@ -163,7 +166,7 @@ def _partitions(reading: Reading, site: Catalog, needs: Shape) -> list[tuple[Par
             if not names:
                 break
     if not fits:
-        misfits = [fitting.misfit(site, needs, options, each) for each in candidates]
+        misfits = [fitting.misfit(site, needs, reading, each) for each in candidates]
         nearest = max(misfits, key=lambda misfit: misfit.nearness)
         where = (
             "This job fits no partition. " if len(candidates) > 1 else "This job can never run. "
@@ -172,14 +175,17 @@ def _partitions(reading: Reading, site: Catalog, needs: Shape) -> list[tuple[Par
     if names:
         for name in sorted(set(names) - {partition.name for partition, _ in fits}):
             reading.warn("partition", f"The job does not fit in {name}, so it will not wait there.")
+    elif not candidates[0].default:
+        if len(candidates) > 1:
+            reading.warnings.append(
+                f"No partition was named, so the job goes to {fits[0][0].name}."
+            )
     elif fits[0][0] is not candidates[0]:
-        why = fitting.misfit(site, needs, options, candidates[0]).message.partition(". ")[0]
+        why = fitting.misfit(site, needs, reading, candidates[0]).message.partition(". ")[0]
         reading.warnings.append(
             f"The job goes to {fits[0][0].name}, because it does not fit in the default "
             f"partition, {candidates[0].name}. {why.removesuffix('.')}."
         )
-    elif len(candidates) > 1 and not candidates[0].default:
-        reading.warnings.append(f"No partition was named, so the job goes to {candidates[0].name}.")
     return fits
 
 
@@ -197,7 +203,7 @@ def _warn_of_limits(reading: Reading, shape: Shape, fit: Fit) -> None:
     if all(node.mock for node in fit.kinds):
         reading.warnings.append(
             f"The nodes of {' and '.join(shape.partitions)} are simulated: the job will be "
-            "scheduled and charged, but its script will not run."
+            "scheduled and its use counted, but its script will not run."
         )
     if not any(node.os == shape.os for node in fit.kinds):
         reading.warn(
@@ -232,8 +238,8 @@ def _sizes(shape: Shape, fit: Fit) -> dict[str, Any]:
         sizes["gpus"] = needs[0].gpus
         if not shape.exclusive:
             sizes["cpus"] = nodes * needs[0].millicpus / 1000
-        if shape.memory_mb is None and len({need.memory_mb for need in needs}) == 1:
-            sizes["memory_mb"] = needs[0].memory_mb
+            if shape.memory_mb is None and len({need.memory_mb for need in needs}) == 1:
+                sizes["memory_mb"] = needs[0].memory_mb
     return sizes | ({"gpus": shape.gpus_per_node} if shape.gpus_per_node else {})
 
 

@@ -1,7 +1,9 @@
 """Whether a job could ever run in a partition and, if not, the nearest request that could."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 from app.engine.model import Free, Node, Shape
@@ -11,10 +13,13 @@ from app.engine.pools import Pool, pool_key, pools_for, suits
 from app.formats import hostlist, units
 from app.inventory.catalog import Catalog
 from app.inventory.models import Partition
+from app.jobs.reading import Reading
 from app.jobs.schemas import JobOptions
-from app.jobs.shaping import shape_of
+from app.jobs.shaping import settle_counts, shape_of
+from app.platform.errors import Invalid
 
 _MAX_MEMO = 10_000
+_ROUNDS = 10  # more nodes make room for more tasks or GPUs, which in turn can use more nodes
 
 
 @dataclass(frozen=True)
@@ -37,35 +42,37 @@ class _Size(NamedTuple):
     option: str
     what: str
     flag: str
-    show: Callable[[int], str] = str
+    """Up to its value."""
+    show: Callable[[float], str] = "{:,.10g}".format
     write: Callable[[int], str] = str
 
 
 _SIZES = (
-    _Size("gpus", "GPUs on each node", "--gpus-per-node"),
-    _Size("gpus_per_job", "GPUs", "--gpus"),
-    _Size("gpus_per_task", "GPUs for each task", "--gpus-per-task"),
-    _Size("memory_mb", "of memory on each node", "--mem", units.human_memory, units.format_memory),
-    _Size("nodes", "nodes", "--nodes"),
-    _Size("cpus_per_task", "CPUs for each task", "--cpus-per-task"),
-    _Size("cpus_per_gpu", "CPUs for each GPU", "--cpus-per-gpu"),
+    _Size("gpus", "GPUs on each node", "--gres=gpu:{type}"),
+    _Size("gpus_per_job", "GPUs", "--gpus={type}"),
+    _Size("gpus_per_task", "GPUs for each task", "--gpus-per-task={type}"),
+    _Size("memory_mb", "of memory on each node", "--mem=", units.human_memory, units.format_memory),
+    _Size("nodes", "nodes", "--nodes="),
+    _Size("cpus_per_task", "CPUs for each task", "--cpus-per-task="),
+    _Size("cpus_per_gpu", "CPUs for each GPU", "--cpus-per-gpu="),
     _Size(
         "memory_per_cpu_mb",
         "of memory for each CPU",
-        "--mem-per-cpu",
+        "--mem-per-cpu=",
         units.human_memory,
         units.format_memory,
     ),
     _Size(
         "memory_per_gpu_mb",
         "of memory for each GPU",
-        "--mem-per-gpu",
+        "--mem-per-gpu=",
         units.human_memory,
         units.format_memory,
     ),
-    _Size("tasks_per_node", "tasks on each node", "--ntasks-per-node"),
-    _Size("tasks", "tasks", "--ntasks"),
+    _Size("tasks_per_node", "tasks on each node", "--ntasks-per-node="),
+    _Size("tasks", "tasks", "--ntasks="),
 )
+_TIME = _Size("time_limit_s", "of run time", "--time=", units.human_duration, units.format_duration)
 
 
 def fit(site: Catalog, shape: Shape, partition: Partition) -> Fit | None:
@@ -79,42 +86,113 @@ def fit(site: Catalog, shape: Shape, partition: Partition) -> Fit | None:
     return found if isinstance(found, Fit) else None
 
 
-def misfit(site: Catalog, needs: Shape, options: JobOptions, partition: Partition) -> Misfit:
+def misfit(site: Catalog, needs: Shape, reading: Reading, partition: Partition) -> Misfit:
     """Why `fit` said no."""
-    shape = shape_of(needs, options, [partition])
+    shape = shape_of(needs, reading.options, [partition])
     members = [node for node in site.nodes.values() if partition.name in node.partitions]
     if unsuited := _unsuited(shape, members, partition.name):
         return unsuited
+    options = reading.options
+    # A total of GPUs that follows from the other counts is never cut by itself, but with them.
+    total_follows = options.gpus_per_job and (options.gpus or options.gpus_per_task)
+    if options.gpus_per_job and options.gpus:
+        nodes = options.gpus_per_job // options.gpus
+        options = options.model_copy(update={"nodes": nodes, "max_nodes": None})
+    asked = {
+        size.option: value
+        for size in _SIZES
+        if (value := getattr(options, size.option) or 0) > _least(size.option, shape)
+        and not (total_follows and size.option == "gpus_per_job")
+    }
 
-    def fits(trial: JobOptions) -> bool:
-        return _placed(site, shape_of(needs, trial, [partition]), partition.name) != []
-
-    if fits(options):
-        most = partition.max_time_s or 0
-        return Misfit(
-            3 + most / (shape.time_limit_s or most),
-            "time_limit_s",
-            f"It asks for {units.human_duration(shape.time_limit_s or 0)}, and {partition.name} "
-            f"allows {units.human_duration(most)}. Ask for --time={units.format_duration(most)}.",
+    def cut_to(cuts: Mapping[str, int]) -> JobOptions:
+        changed = {option: value for option, value in cuts.items() if value != asked[option]}
+        cut = options.model_copy(
+            update=changed | ({"max_nodes": None} if "nodes" in changed else {})
         )
-    for size in _SIZES:
-        asked = int(getattr(options, size.option) or 0)
-        if most := _most_that_fits(options, size.option, asked, fits):
-            return Misfit(
-                2 + most / asked,
-                size.option,
-                f"It asks for {size.show(asked)} {size.what}, and the most that fits in "
-                f"{partition.name} is {size.show(most)}. Ask for {size.flag}={size.write(most)}.",
-            )
-    usable = [node for pool in _pools(site, shape, partition.name) for node in pool] or members
-    big = max(usable, key=lambda node: (node.gpus * shape.wants_gpus, node.millicpus))
-    gpus = f" and {units.plural(big.gpus, 'GPU')}" if shape.wants_gpus else ""
+        if cut.tasks and cut.nodes and cut.tasks_per_node and "nodes" in changed:
+            cut.tasks = min(cut.tasks, cut.nodes * cut.tasks_per_node)
+        if total_follows:
+            by_task = (cut.gpus_per_task or 0) * (cut.tasks or 1)
+            cut.gpus_per_job = by_task or (cut.gpus or 0) * (cut.nodes or 1)
+        return cut
+
+    def fits(cuts: Mapping[str, int]) -> bool:
+        trial = replace(reading, options=cut_to(cuts), warnings=[])
+        try:
+            settle_counts(trial)
+        except Invalid:
+            return False
+        cut = shape_of(needs, trial.options, [partition])
+        return not trial.warnings and _placed(site, cut, partition.name) != []
+
+    cuts = _nearest(asked, {option: _least(option, shape) for option in asked}, fits)
+    nearest = cut_to(cuts or {})
+    both = [(size, getattr(options, size.option), getattr(nearest, size.option)) for size in _SIZES]
+    over = [(size, wanted, most) for size, wanted, most in both if wanted != most]
+    nearness = 2 if over else 3  # a shorter time is the smallest change to ask for
+    if not within(shape.time_limit_s, partition.max_time_s):
+        over.append((_TIME, shape.time_limit_s, partition.max_time_s))
+    if cuts is None or not over:
+        return Misfit(1, None, _no_nearest(site, shape, partition.name))
     return Misfit(
-        1 + big.millicpus / 1e9,
-        None,
-        f"It is too big for {partition.name} in more than one way. There it can use "
-        f"{units.plural(len(usable), 'node')}, the largest with {units.human_cpus(big.millicpus)} "
-        f"CPUs, {units.human_memory(big.memory_mb)} of memory{gpus}. Ask for no more than that.",
+        nearness + math.prod(most / wanted for _, wanted, most in over),
+        over[0][0].option,
+        _too_much(over, partition.name, shape.gpu_type),
+    )
+
+
+def _least(option: str, shape: Shape) -> int:
+    return max(len(shape.node_list), 1) if option in ("nodes", "tasks", "gpus_per_job") else 1
+
+
+def _nearest(
+    asked: Mapping[str, float], least: dict[str, int], fits: Callable[[Mapping[str, int]], bool]
+) -> dict[str, int] | None:
+    """Smaller sizes that fit: one, if cutting one will do; else each, grown back in turn."""
+
+    def grown(cuts: dict[str, int], option: str) -> dict[str, int]:
+        low, high = cuts[option], int(asked[option])
+        while low < high:
+            middle = (low + high + 1) // 2
+            low, high = (middle, high) if fits(cuts | {option: middle}) else (low, middle - 1)
+        return cuts | {option: low}
+
+    if fits({}):
+        return {}
+    for option, value in least.items():
+        if fits({option: value}):
+            return grown({option: value}, option)
+    if not fits(cuts := least):
+        return None
+    for _ in range(_ROUNDS):
+        before, cuts = cuts, reduce(grown, least, cuts)
+        if cuts == before:
+            break
+    return cuts
+
+
+def _too_much(over: Sequence[tuple[_Size, int, int]], partition: str, gpu_type: str | None) -> str:
+    wanted, limits, flags = [], [], []
+    for size, asked, most in over:
+        show = size.write if size.show(asked) == size.show(most) else size.show
+        wanted.append(f"{show(asked)} {size.what}")
+        limits.append(f"{show(most)} {size.what}" if len(over) > 1 else show(most))
+        flags.append(size.flag.format(type=f"{gpu_type}:" if gpu_type else "") + size.write(most))
+    return (
+        f"It asks for {' and '.join(wanted)}, and the most that fits in {partition} is "
+        f"{' and '.join(limits)}. Ask for {' '.join(flags)}."
+    )
+
+
+def _no_nearest(site: Catalog, shape: Shape, partition: str) -> str:
+    pool = max(_pools(site, shape, partition), key=len)
+    big = max(pool, key=lambda node: (node.gpus * shape.wants_gpus, node.millicpus))
+    gpus = f" and {units.plural(big.gpus, 'GPU')}" if shape.wants_gpus else ""
+    return (
+        f"No set of nodes in {partition} can hold it. There it can use "
+        f"{units.plural(len(pool), 'node')}, the largest with {units.human_cpus(big.millicpus)} "
+        f"CPUs, {units.human_memory(big.memory_mb)} of memory{gpus}. Ask for no more than that."
     )
 
 
@@ -145,21 +223,6 @@ def _fit(site: Catalog, shape: Shape, partition: str) -> Fit | None:
     return Fit(min((found for _, found in placed), key=len), tuple(kinds.values()))
 
 
-def _most_that_fits(
-    options: JobOptions, option: str, asked: int, fits: Callable[[JobOptions], bool]
-) -> int:
-    def with_value(value: int) -> JobOptions:
-        return options.model_copy(update={option: value})
-
-    if asked < 2 or not fits(with_value(1)):
-        return 0
-    low, high = 1, asked - 1
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if fits(with_value(middle)) else (low, middle - 1)
-    return low
-
-
 def _unsuited(shape: Shape, members: Sequence[Node], name: str) -> Misfit | None:
     if not members:
         return Misfit(-2, "partition", f"{name} has no nodes. Choose another partition.")
@@ -172,13 +235,12 @@ def _unsuited(shape: Shape, members: Sequence[Node], name: str) -> Misfit | None
             "Choose another partition, or ask an admin to add nodes.",
         )
     if outside := set(shape.node_list) - {node.name for node in left}:
-        message = (
-            f"{hostlist.fold(outside)[:200]} is not among the nodes that you may use in {name}."
-        )
-        return Misfit(0, "node_list", message)
+        message = f"{hostlist.fold(outside)[:200]} is not in {name}. List nodes of one partition."
+        return Misfit(-len(outside) / len(shape.node_list) / 2, "node_list", message)
 
     def offered(values: Iterable[str | None]) -> str:
-        return ", ".join(sorted(set(filter(None, values)))[:20]) or "none"
+        there = ", ".join(sorted(set(filter(None, values)))[:20])
+        return there and f" On offer there: {there}."
 
     # Needs are added one at a time, so that the first to leave no node is the one named.
     so_far = Shape((), os=shape.os)
@@ -199,9 +261,19 @@ def _unsuited(shape: Shape, members: Sequence[Node], name: str) -> Misfit | None
         suited = [node for node in left if suits(needs, node)]
         if not suited:
             there = offered(value for node in left for value in has(node))
-            nearness = step / 10 + (there != "none") / 20
-            return Misfit(nearness, option, f"No node in {name} {what}. On offer there: {there}.")
+            nearness = step / 10 + bool(there) / 20
+            return Misfit(nearness, option, f"No node in {name} {what}.{there}")
+        if lacking := set(shape.node_list) - {node.name for node in suited}:
+            message = f"It needs a node that {what}, and lists {hostlist.fold(lacking)[:200]}."
+            return Misfit(0.5, "node_list", f"{message} Change the list, or drop it.")
         left = suited
     if {node.name for node in left} <= set(shape.exclude_nodes):
         return Misfit(0.9, "exclude_nodes", f"It excludes every node in {name} that could run it.")
+    if len(pools_for(shape, name, (node for node in left if node.name in shape.node_list))) > 1:
+        return Misfit(
+            0.9,
+            "node_list",
+            "The nodes in its list differ in image or GPU type, or only some are simulated, and "
+            "a job never spans such nodes. List nodes that are alike.",
+        )
     return None

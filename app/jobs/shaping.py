@@ -19,10 +19,16 @@ def settle_counts(reading: Reading) -> None:
     if options.gpu_type and gpus_named == (None, None, None):
         options.gpus = 1
         reading.warn("gpu_type", "A GPU type without a count asks for one GPU on each node.")
-    for option in ("memory_per_gpu_mb", "cpus_per_gpu"):
+    for option, flag in (
+        ("memory_per_gpu_mb", "--mem-per-gpu"),
+        ("cpus_per_gpu", "--cpus-per-gpu"),
+    ):
         if getattr(options, option) is not None and not (options.gpus or any(gpus_named)):
             setattr(options, option, None)
-            reading.warn(option, f"{option} has no effect, because the job asks for no GPU.")
+            reading.warn(option, f"{flag} has no effect, because the job asks for no GPU.")
+    if options.gpus_per_job and options.gpus_per_task:
+        options.tasks = options.tasks or max(options.gpus_per_job // options.gpus_per_task, 1)
+        _check_gpu_total(reading, options.tasks, "task", options.gpus_per_task)
     if options.nodes and options.max_nodes and options.max_nodes < options.nodes:
         raise reading.refuse("max_nodes", "max_nodes is less than nodes. Swap them.")
     if options.tasks and options.nodes and options.tasks < options.nodes:
@@ -40,12 +46,23 @@ def settle_counts(reading: Reading) -> None:
             f"{tasks} tasks do not fit on {units.plural(most, 'node')} at {each} a node. "
             f"Ask for {most * each} tasks, or for {-(-tasks // each)} nodes.",
         )
-    if options.gpus_per_job and options.gpus_per_job < (options.nodes or 1) * (options.gpus or 1):
+    if options.gpus_per_job and options.gpus:
+        nodes = max(options.gpus_per_job // options.gpus, options.nodes or 1)
+        _check_gpu_total(reading, min(nodes, most or nodes), "node", options.gpus)
+    if options.gpus_per_job and options.nodes and options.gpus_per_job < options.nodes:
         raise reading.refuse(
             "gpus_per_job",
-            f"{units.plural(options.gpus_per_job, 'GPU')} in all is too few for "
-            f"{units.plural(options.nodes or 1, 'node')} with {options.gpus or 1} each. "
-            "Ask for GPUs on each node alone, with --gpus-per-node.",
+            f"{units.plural(options.gpus_per_job, 'GPU')} in all is too few for {options.nodes} "
+            f"nodes, which need one each. Ask for --gpus={options.nodes}.",
+        )
+
+
+def _check_gpu_total(reading: Reading, count: int, holder: str, each: int) -> None:
+    if reading.options.gpus_per_job != count * each:
+        raise reading.refuse(
+            "gpus_per_job",
+            f"It asks for {units.plural(reading.options.gpus_per_job or 0, 'GPU')} in all, and for "
+            f"{units.plural(count, holder)} with {each} each. Ask for --gpus={count * each}.",
         )
 
 
@@ -57,6 +74,12 @@ def needs_of(reading: Reading, site: Catalog, *, may_use_local: bool) -> Shape:
     if both := set(named) & set(excluded):
         raise reading.refuse(
             "exclude_nodes", f"{hostlist.fold(both)} is both asked for and excluded. Drop one."
+        )
+    if not may_use_local and (local := [name for name in named if site.nodes[name].local]):
+        raise reading.refuse(
+            "node_list",
+            f"{hostlist.fold(local)} runs jobs as the server's own Unix user, so only admins may "
+            "use it. Choose other nodes.",
         )
     most = options.max_nodes or options.nodes or options.tasks
     if most and len(named) > most:
@@ -109,10 +132,7 @@ def _counts(options: JobOptions, named: int) -> tuple[int, int, int | None]:
     low = max(options.nodes or 1, named)
     high = options.max_nodes or options.nodes
     tasks = options.tasks
-    job_gpus = options.gpus_per_job or 0
-    if job_gpus and options.gpus_per_task:
-        tasks = tasks or max(1, job_gpus // options.gpus_per_task)
-        job_gpus = 0
+    job_gpus = 0 if options.gpus_per_task else options.gpus_per_job or 0
     if job_gpus and options.gpus and high is None:
         low = high = max(low, job_gpus // options.gpus)
     if tasks is None:
