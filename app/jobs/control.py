@@ -19,9 +19,9 @@ def hold(tx: Tx, caller: Caller, reference: str) -> None:
     reason = f"Held by {caller.name}."
     values = {"reason": reason, "held_by": caller.id}
     states.transition(tx, [Move(task.id, reason, values) for task in tasks], "held")
-    if caller.id != job.user_id:  # takes over a hold that the owner could have lifted
-        owners = (None, job.user_id)
-        tx.update_all(jobs, {task.id: values for task in tasks if task.held_by in owners})
+    # A hold is taken over from whoever could otherwise lift it: the owner or, by an admin, anyone.
+    lesser = [task for task in tasks if caller.is_admin or task.held_by in (None, job.user_id)]
+    tx.update_all(jobs, {task.id: values for task in lesser})
 
 
 def release(tx: Tx, caller: Caller, reference: str) -> None:

@@ -9,10 +9,17 @@ from app.jobs.schemas import ResolvedJob
 from app.platform.database import Record
 
 
+def task_count(asked: int | None, job_gpus: int | None, held: Sequence[Allocation]) -> int:
+    """A node that is there for its GPUs alone holds a task's CPUs, and adds no task."""
+    if asked and job_gpus and asked < len(held):
+        return asked
+    return sum(each.tasks for each in held)
+
+
 def job_variables(attempt: Record, job: ResolvedJob, held: Sequence[Allocation]) -> dict[str, str]:
     first = held[0]
     node_list = first.node if len(held) == 1 else hostlist.fold(each.node for each in held)
-    tasks = job.tasks if job.tasks and job.tasks < len(held) else sum(each.tasks for each in held)
+    tasks = task_count(job.tasks, job.gpus_per_job, held)
     # SLURM_JOBID is left out on purpose: with it, Open MPI takes this for Slurm and aborts.
     variables: dict[str, object] = {
         "FAIRGATE_JOB_ID": attempt.job_id,
