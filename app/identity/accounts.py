@@ -112,9 +112,9 @@ def _move(tx: Tx, account: Account, parent_name: str | None) -> None:
     above = parent
     while above is not None:
         if above.id == account.id:
+            where = "itself" if above is parent else f"{parent_name}, which is below it"
             raise Invalid(
-                f"{account.name} cannot go under {parent_name}, which is itself under it.",
-                field="parent",
+                f"{account.name} cannot go under {where}. Choose another parent.", field="parent"
             )
         above = tx.get(Account, above.parent_id) if above.parent_id else None
     account.parent_id = parent.id if parent else None

@@ -5,7 +5,7 @@ import secrets
 from datetime import timedelta
 from typing import Literal
 
-from sqlalchemy import bindparam, delete, func, or_, select
+from sqlalchemy import bindparam, delete, or_, select
 
 from app.identity import audit
 from app.identity import users as user_service
@@ -21,13 +21,14 @@ SESSION_LIFE = timedelta(days=14)
 LINK_LIFE = timedelta(days=1)
 MAX_API_TOKENS = 100
 
+_UNEXPIRED = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now"))
 _HOLDER = (
     select(users.c.id, users.c.name, users.c.role)
     .join(tokens)
     .where(
         tokens.c.digest == bindparam("digest"),
         tokens.c.kind == bindparam("kind"),
-        or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now")),
+        _UNEXPIRED,
         ~users.c.disabled,
     )
 )
@@ -49,8 +50,7 @@ def holder(tx: Tx, secret: str, kind: Kind) -> Caller | None:
 
 
 def create_api_token(tx: Tx, caller: Caller, request: NewToken) -> IssuedToken:
-    held = select(func.count()).where(tokens.c.user_id == caller.id, tokens.c.kind == "api")
-    if tx.run(held).scalar_one() >= MAX_API_TOKENS:
+    if len(list_api_tokens(tx, caller)) >= MAX_API_TOKENS:
         raise Conflict(f"You have {MAX_API_TOKENS} tokens, the most allowed. Revoke one first.")
     life = timedelta(seconds=request.expires_in_s) if request.expires_in_s else None
     audit.record(tx, caller, "token.create", caller.name, name=request.name)
@@ -58,8 +58,9 @@ def create_api_token(tx: Tx, caller: Caller, request: NewToken) -> IssuedToken:
 
 
 def list_api_tokens(tx: Tx, caller: Caller) -> list[TokenView]:
-    query = select(tokens).where(tokens.c.user_id == caller.id, tokens.c.kind == "api")
-    return [TokenView(**row._mapping) for row in tx.run(query.order_by(tokens.c.id))]
+    query = select(tokens).where(tokens.c.user_id == caller.id, tokens.c.kind == "api", _UNEXPIRED)
+    rows = tx.run(query.order_by(tokens.c.id), {"now": tx.now})
+    return [TokenView(**row._mapping) for row in rows]
 
 
 def revoke_api_token(tx: Tx, caller: Caller, token_id: int) -> None:

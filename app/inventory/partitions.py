@@ -10,7 +10,7 @@ from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.inventory import nodes as node_service
-from app.inventory.models import Partition, partition_nodes, partitions
+from app.inventory.models import Partition, nodes, partition_nodes, partitions
 from app.inventory.schemas import PartitionChange, PartitionSpec
 from app.platform import outbox
 from app.platform.database import Tx
@@ -97,9 +97,15 @@ def _save(tx: Tx, partition: Partition, change: PartitionChange) -> None:
                 f"There is no node {hostlist.fold(missing)[:200]}. Add the node first.",
                 field="nodes",
             )
-        tx.run(delete(partition_nodes).where(partition_nodes.c.partition_id == partition.id))
-        rows = [{"partition_id": partition.id, "node_id": row.id} for row in found.values()]
-        tx.insert_all(partition_nodes, rows)
+        # A retired node shows in no list, and keeps its place for the day that it is resumed.
+        listed = partition_nodes.c.node_id.in_(
+            select(nodes.c.id).where(nodes.c.service != "retired")
+        )
+        tx.run(
+            delete(partition_nodes).where(partition_nodes.c.partition_id == partition.id, listed)
+        )
+        if rows := [{"partition_id": partition.id, "node_id": row.id} for row in found.values()]:
+            tx.run(tx.upsert(partition_nodes).on_conflict_do_nothing(), rows)
     _changed(tx)
 
 

@@ -84,6 +84,10 @@ class _Application:
                     if self._differs("node", hostlist.fold(some), old, spec):
                         save = nodes.change_nodes if old else nodes.create_nodes
                         save(self.tx, self.caller, some, spec)
+        if retired := seen & self.now.retired:
+            self.applied.warnings.append(
+                f"Node {hostlist.fold(retired)} stays retired. Resume it to put it back in service."
+            )
         if absent := self.now.nodes.keys() - seen - self.now.retired:
             self.applied.kept.append(f"node {hostlist.fold(absent)}")
 

@@ -123,18 +123,24 @@ def read_site_file(text: str) -> SiteFile:
     try:
         return SiteFile(text, Document.model_validate(_parse(text)))
     except ValidationError as error:
-        found = describe(error.errors())
+        found = describe(error.errors(include_input=False))  # the line number shows the value
         lines = [_pointing(text, place, message) for place, message in found[:10]]
         raise Invalid("\n".join(lines), field="file") from None
+
+
+def _number(text: str) -> Decimal | float:
+    """Exact, unless it is absurd: 1e99999999 would take hours to turn into an integer."""
+    rough = float(text)
+    return Decimal(text) if 1e-30 < abs(rough) < 1e30 else rough
 
 
 def _parse(text: str) -> dict[str, Any]:
     try:
         try:
-            return tomllib.loads(text, parse_float=Decimal)
+            return tomllib.loads(text, parse_float=_number)
         except tomllib.TOMLDecodeError:
             # Only now, since in a file that reads as it is these characters are part of a value.
-            return tomllib.loads(text.translate(_PASTED), parse_float=Decimal)
+            return tomllib.loads(text.translate(_PASTED), parse_float=_number)
     except (ValueError, RecursionError) as error:
         found = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error))
         if found is None:
@@ -156,6 +162,8 @@ def _pointing(text: str, place: Place, message: str) -> str:
     where = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in place)
     if len(place) == 1 and "valid list" in message:
         message = f"write each as [[{place[0]}]], with two pairs of brackets"
+    elif len(place) == 1 and "valid dictionary" in message:
+        message = f"write it once, as [{place[0]}], with one pair of brackets"
     joint = " " if message.startswith(("is ", "should ", "must ", "cannot ", "holds ")) else ": "
     sentence = (where + joint + message if where else message).rstrip(".?")
     ending = "?" if message.endswith("?") else "."

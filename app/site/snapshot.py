@@ -68,7 +68,8 @@ def export_site(tx: Tx, caller: Caller) -> str:
     tables = {
         "nodes": [{"names": hostlist.fold(names)} | json.loads(k) for k, names in alike.items()],
         "partitions": [_entry(spec) for spec in now.partitions.values()],
-        "users": [_entry(spec) for spec in now.users.values()],
+        # The role is always written, since the user `admin` is otherwise taken to be one.
+        "users": [_entry(spec) | {"role": spec.role} for spec in now.users.values()],
         "accounts": [_entry(spec) for spec in now.accounts.values()],
         "storage_tiers": [_entry(spec) for spec in now.storage_tiers.values()],
     }
