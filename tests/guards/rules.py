@@ -1,0 +1,134 @@
+"""Who may use each route, and a request to it that would succeed for them.
+
+The scene: job 1 is `owner`'s and runs as attempt 1 on the mock agent; job 2 is `owner`'s and held;
+`g2` is idle and has an enrolled agent; `pi` runs the lab that `teammate` is in too.
+"""
+
+from dataclasses import dataclass, field
+
+USERS = frozenset({"owner", "teammate", "outsider", "pi", "committee", "admin"})
+AGENTS = frozenset({"agent"})
+STRANGERS = frozenset({"nobody", "forger", "disabled", "wrong door"})
+"""No credential, a made-up one, a disabled user's, and an admin's of the kind for another door."""
+EVERYONE = USERS | AGENTS | STRANGERS
+
+ADMIN = frozenset({"admin"})
+OWNER = ADMIN | {"owner"}
+MANAGERS = OWNER | {"pi"}
+
+PASSWORD = "the owner's password"
+
+
+@dataclass(frozen=True)
+class Rule:
+    allowed: frozenset
+    at: dict = field(default_factory=dict)
+    """The path's parameters. `<token>` and `<link>` stand for one of the owner's."""
+    body: dict | None = None
+    query: dict | None = None
+    hidden: bool = False
+    """Another user is told that there is no such thing."""
+
+
+_RUNNING, _HELD = {"id": 1, "reference": 1}, {"id": 2, "reference": 2}
+_NODE, _OWNER, _LAB = {"name": "g2"}, {"name": "owner"}, {"name": "lab"}
+_SCRIPT, _REASON = {"script": "true"}, {"reason": "a test"}
+
+_REST = {
+    "GET /openapi.json": Rule(EVERYONE),
+    "POST /sign-in": Rule(EVERYONE, body={"name": "owner", "password": PASSWORD}),
+    "GET /me": Rule(USERS),
+    "GET /tokens": Rule(USERS),
+    "POST /tokens": Rule(USERS, body={}),
+    "DELETE /tokens/{id}": Rule(frozenset({"owner"}), {"id": "<token>"}, hidden=True),
+    "GET /users": Rule(ADMIN),
+    "POST /users": Rule(ADMIN, body={"name": "new"}),
+    "GET /users/{name}": Rule(OWNER, _OWNER),
+    "PATCH /users/{name}": Rule(OWNER, _OWNER, {"full_name": "Owner"}),
+    "PUT /users/{name}/password": Rule(
+        OWNER, _OWNER, {"password": "another password", "current_password": PASSWORD}
+    ),
+    "POST /users/{name}/sign-in-link": Rule(ADMIN, _OWNER),
+    "GET /accounts": Rule(USERS),
+    "POST /accounts": Rule(ADMIN, body={"name": "new"}),
+    "GET /accounts/{name}": Rule(USERS, _LAB),
+    "PATCH /accounts/{name}": Rule(ADMIN, _LAB, {"shares": 5}),
+    "GET /audit": Rule(ADMIN),
+    "POST /jobs": Rule(USERS, body=_SCRIPT),
+    "POST /jobs/preview": Rule(USERS, body=_SCRIPT),
+    "GET /jobs": Rule(USERS),
+    "GET /jobs/{id}": Rule(USERS, _RUNNING),
+    "GET /jobs/{id}/events": Rule(USERS, _RUNNING),
+    "GET /jobs/{id}/attempts": Rule(USERS, _RUNNING),
+    "GET /jobs/{id}/usage": Rule(USERS, _RUNNING),
+    "GET /jobs/{id}/script": Rule(OWNER, _RUNNING),
+    "GET /jobs/{id}/output": Rule(OWNER, _RUNNING),
+    "POST /jobs/{id}/hold": Rule(MANAGERS, _HELD),
+    "POST /jobs/{id}/release": Rule(MANAGERS, _HELD),
+    "POST /jobs/{id}/cancel": Rule(MANAGERS, _RUNNING),
+    "GET /usage": Rule(USERS),
+    "GET /nodes": Rule(USERS),
+    "POST /nodes": Rule(ADMIN, body={"names": "new", "cpus": 1, "memory_mb": 1}),
+    "GET /nodes/{name}": Rule(USERS, _NODE),
+    "PATCH /nodes/{name}": Rule(ADMIN, _NODE, {"cpus": 16}),
+    "POST /nodes/{name}/drain": Rule(ADMIN, _NODE, _REASON),
+    "POST /nodes/{name}/resume": Rule(ADMIN, _NODE),
+    "POST /nodes/{name}/retire": Rule(ADMIN, _NODE, _REASON),
+    "GET /partitions": Rule(USERS),
+    "POST /partitions": Rule(ADMIN, body={"name": "new"}),
+    "GET /partitions/{name}": Rule(USERS, {"name": "gpu"}),
+    "PATCH /partitions/{name}": Rule(ADMIN, {"name": "gpu"}, {"max_time_s": 60}),
+    "DELETE /partitions/{name}": Rule(ADMIN, {"name": "gpu"}),
+    "GET /agents": Rule(ADMIN),
+    "POST /agents": Rule(ADMIN, body={"nodes": "g1"}),
+    "POST /agents/{name}/revoke": Rule(ADMIN, _NODE),
+    "GET /site": Rule(USERS),
+    "GET /site/export": Rule(ADMIN),
+    "POST /site/apply": Rule(ADMIN, body={"file": '[site]\nname = "New"'}),
+    "GET /policy": Rule(USERS),
+    "PUT /policy": Rule(ADMIN, body={"preset": "fcfs"}),
+}
+
+BY_TOKEN = {key.replace(" ", " /api/v1"): rule for key, rule in _REST.items()} | {
+    "GET /healthz": Rule(EVERYONE),
+    "GET /livez": Rule(EVERYONE),
+    "GET /readyz": Rule(EVERYONE),
+    "GET /metrics": Rule(USERS),
+    "POST /agent/v1/watch": Rule(AGENTS, body={"wait_s": 0}),
+    "POST /agent/v1/report": Rule(AGENTS, body={"boot_id": "boot"}),
+    "PUT /agent/v1/attempts/{attempt_id}/output": Rule(
+        AGENTS, {"attempt_id": 1}, {}, query={"offset": 0}
+    ),
+}
+
+BY_SESSION = {
+    "GET /static/{path}": Rule(EVERYONE, {"path": "fairgate.css"}),
+    "GET /sign-in": Rule(EVERYONE),
+    "POST /sign-in": Rule(EVERYONE, body={"name": "owner", "password": PASSWORD}),
+    "GET /sign-in/{secret}": Rule(EVERYONE, {"secret": "<link>"}),
+    "POST /sign-in/{secret}": Rule(EVERYONE, {"secret": "<link>"}),
+    "POST /sign-out": Rule(USERS),
+    "GET /": Rule(USERS),
+    "GET /jobs": Rule(USERS),
+    "GET /jobs/new": Rule(USERS),
+    "POST /jobs/new": Rule(USERS, body=_SCRIPT),
+    "GET /jobs/{reference}": Rule(USERS, _RUNNING),
+    "GET /jobs/{reference}/tail": Rule(OWNER, _RUNNING),
+    "GET /jobs/{reference}/output": Rule(OWNER, _RUNNING),
+    "POST /jobs/{reference}/{action}": Rule(MANAGERS, _RUNNING | {"action": "cancel"}),
+    "GET /partitions": Rule(USERS),
+    "GET /nodes": Rule(USERS),
+    "GET /nodes/{name}": Rule(USERS, _NODE),
+    "POST /nodes/{name}": Rule(ADMIN, _NODE, _REASON | {"action": "drain"}),
+    "GET /usage": Rule(USERS),
+    "GET /profile": Rule(USERS),
+    "POST /profile/account": Rule(USERS),
+    "POST /profile/password": Rule(
+        USERS, body={"password": "another password", "current_password": PASSWORD}
+    ),
+    "POST /profile/tokens": Rule(USERS, body={"name": "new"}),
+    "POST /profile/tokens/{id}/revoke": Rule(frozenset({"owner"}), {"id": "<token>"}, hidden=True),
+    "GET /people": Rule(ADMIN),
+    "POST /people": Rule(ADMIN, body={"name": "new"}),
+    "POST /people/{name}/sign-in-link": Rule(ADMIN, _OWNER),
+}
