@@ -184,6 +184,11 @@ class Core:
             else:
                 self._evicted.add(attempt_id)
                 self._runner.stop(attempt_id, now)
+        for attempt_id, attempt in self._attempts.items():
+            # A server restored from a backup holds less than it said. Resending one byte asks.
+            if attempt.held_bytes:
+                attempt.held_bytes -= 1
+                self._review_output(attempt_id)
 
     def _obey(self, order: Order, now: float) -> None:
         attempt_id = order.attempt_id
