@@ -9,13 +9,14 @@ import json
 import sqlite3
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import (
+    BigInteger,
     Connection,
     CursorResult,
     Engine,
@@ -34,6 +35,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session
 
+from app.platform import bulk
 from app.platform.errors import StartupError
 from app.platform.wakeups import Waker
 
@@ -45,6 +47,8 @@ OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.Time
 """Storage is down or full: no fault of the work in hand, which can be tried again."""
 
 _CHUNK = 5000  # well under either database's limit on parameters
+_SNAPSHOT: dict[str, Any] = {"isolation_level": "REPEATABLE READ", "postgresql_readonly": True}
+_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
 _POSTGRES_DEFAULTS = {
     "connect_timeout": "5",
     # Between them these end a connection to a vanished host, and the locks of a frozen client.
@@ -74,6 +78,7 @@ class Tx(Session):
         self._clock = clock
         self.now = clock()
         self.topics: set[str] = set()
+        self.snapshot_reads: dict[Hashable, Any] | None = None
         self.memo = memo
         """Outlives the transaction: for caches that check themselves against the database."""
 
@@ -86,9 +91,24 @@ class Tx(Session):
         self.flush()
         return self._core.execute(statement, values)
 
+    def once(self, key: Hashable, read: Callable[[], Item]) -> Item:
+        """Reads a thing once in a snapshot, where it cannot change, and each time in a write."""
+        if self.snapshot_reads is None:
+            return read()
+        if key not in self.snapshot_reads:
+            self.snapshot_reads[key] = read()
+        found: Item = self.snapshot_reads[key]
+        return found
+
+    def run_among(
+        self, statement: Executable, among: Iterable[Any], **values: Any
+    ) -> CursorResult[*tuple[Any, ...]]:
+        """Runs a statement that has a `bulk.among` term."""
+        return self.run(statement, {"among": list(among), **values})
+
     def insert_all(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
-            self.run(table.insert(), rows)
+            self.run(*bulk.insertion(table, rows, on_sqlite=self.on_sqlite))
 
     def update_all(self, table: Table, rows: Mapping[int, Mapping[str, Any]]) -> None:
         """Sets each row's own values, by id."""
@@ -97,7 +117,7 @@ class Tx(Session):
             if values:
                 alike.setdefault(tuple(values), []).append({**values, "row_id": row_id})
         for batch in alike.values():
-            self.run(update(table).where(table.c.id == bindparam("row_id")), batch)
+            self.run(*bulk.change_by_id(table, batch, on_sqlite=self.on_sqlite))
 
     def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that takes an ON CONFLICT clause."""
@@ -120,7 +140,7 @@ class Tx(Session):
     def lock(self, name: str) -> None:
         """Excludes other holders of `name` until the commit. SQLite has only one writer anyway."""
         if not self.on_sqlite:
-            self.run(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+            self.run(_LOCK, {"key": zlib.crc32(name.encode())})
             self.now = self._clock()
 
     def wake(self, *topics: str) -> None:
@@ -143,9 +163,12 @@ class Database:
             if self._file:
                 connection.exec_driver_sql("BEGIN")
             else:
-                connection.execution_options(isolation_level="REPEATABLE READ").begin()
+                connection.execution_options(**_SNAPSHOT).begin()
             with Tx(connection, self.clock, self._memo) as tx:
+                tx.snapshot_reads = {}
                 yield tx
+            if not self._file:
+                connection.commit()  # after a rollback, psycopg forgets its prepared statements
 
     @contextmanager
     def write(self, *, rehearsal: bool = False) -> Iterator[Tx]:
@@ -192,6 +215,7 @@ def _engine(text: str) -> Engine:
     if url.get_backend_name() != "sqlite":
         return create_engine(
             url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query}),
+            hide_parameters=True,  # or a logged error would quote users' scripts and secrets
             pool_pre_ping=True,
             pool_size=10,
             max_overflow=5,
@@ -202,7 +226,11 @@ def _engine(text: str) -> Engine:
             f"This Python has SQLite {sqlite3.sqlite_version}, and Fairgate needs 3.35 or later."
         )
     engine = create_engine(
-        url, connect_args={"timeout": 30}, max_overflow=-1, json_deserializer=_read_json
+        url,
+        connect_args={"timeout": 30},
+        hide_parameters=True,
+        max_overflow=-1,
+        json_deserializer=_read_json,
     )
 
     @event.listens_for(engine, "connect")
