@@ -45,6 +45,7 @@ def runtime() -> Runtime:
 
 @signals.import_modules.connect
 def _check_at_start(**_: object) -> None:
+    configure_logging(settings)  # Celery may warn before it sets up logging
     try:
         database = runtime().database
         if not settings.embedded:  # `fairgate up` has checked, and Alembic is large
@@ -54,6 +55,18 @@ def _check_at_start(**_: object) -> None:
     except StartupError as error:
         sys.exit(f"fairgate: {error}")
     database.close()  # so that a pool that forks shares no connection
+
+
+@signals.heartbeat_sent.connect
+def _show_pulse(**_: object) -> None:
+    """For a health check. A worker's heartbeats stop while it has lost the broker."""
+    if settings.pulse_file:
+        settings.pulse_file.touch()
+
+
+@signals.beat_init.connect
+def _pulse_with_each_message(**_: object) -> None:
+    signals.after_task_publish.connect(_show_pulse)
 
 
 @signals.setup_logging.connect

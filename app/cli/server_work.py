@@ -1,5 +1,6 @@
 """What the commands of a production server do. They use its settings, not REST."""
 
+import logging
 import os
 import socket
 from pathlib import Path
@@ -16,10 +17,16 @@ from app.inventory import site
 from app.platform import migrate as schema
 from app.platform.database import Tx
 from app.platform.errors import Invalid, Refusal, StartupError
+from app.platform.logs import configure_logging
 from app.platform.runtime import Runtime, open_runtime
 from app.platform.settings import Settings, load_settings
 from app.site import backup, setup
 from app.site.document import MAX_FILE_BYTES, SiteFile, read_site_file
+
+log = logging.getLogger(__name__)
+
+# uvicorn kills a process that misses its ping, and allows 5 s: too few to start on a busy machine.
+_PING_WAIT_S = 60
 
 
 def migrate() -> None:
@@ -63,18 +70,37 @@ def serve() -> None:
     runtime.database.close()
     host, port = settings.host_and_port
     listen(host, port, "Set another FAIRGATE_LISTEN.").close()
-    print(f"Fairgate is listening on {settings.listen}", flush=True)
-    uvicorn.run(**uvicorn_options(settings), host=host, port=port, workers=settings.api_processes)
+    configure_logging(settings)
+    if settings.log_format == "json":
+        log.info("Fairgate is listening on %s", settings.listen)
+    else:
+        print(f"Fairgate is listening on {settings.listen}", flush=True)
+    uvicorn.run(
+        **uvicorn_options(settings),
+        host=host,
+        port=port,
+        workers=settings.api_processes,
+        timeout_worker_healthcheck=_PING_WAIT_S,
+    )
 
 
 def back_up(path: Path) -> None:
-    runtime = _alone()
+    settings = load_settings()
+    # With PostgreSQL, a mistyped folder would otherwise give a backup that lacks all output.
+    if not os.access(settings.data_dir / "blobs", os.R_OK):
+        raise StartupError(
+            f"{settings.data_dir} holds no site that this user can read. Check FAIRGATE_DATA_DIR."
+        )
+    runtime = open_runtime(settings, alone=True)
     schema.check_current(runtime.database)
-    print(f"Backed up {_contents(backup.back_up(runtime, path))} to {path}")
+    with schema.explaining("back up"):
+        manifest = backup.back_up(runtime, path)
+    print(f"Backed up {_contents(manifest)} to {path}")
 
 
 def restore(path: Path) -> None:
-    manifest = backup.restore(_alone(), path)
+    with schema.explaining(f"restore {path}"):
+        manifest = backup.restore(_alone(), path)
     print(f"Restored {_contents(manifest)}, as of {manifest['made_at']}.")
 
 

@@ -38,6 +38,7 @@ def configure_logging(settings: Settings) -> None:
     text = _TextFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler.setFormatter(_JsonFormatter() if settings.log_format == "json" else text)
     logging.basicConfig(level=settings.log_level.upper(), handlers=[handler], force=True)
+    logging.captureWarnings(True)
     if settings.log_level == "info":
         for name in _CHATTY:
             logging.getLogger(name).setLevel(logging.WARNING)

@@ -1,12 +1,16 @@
 """Brings a database to this release's schema."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import exc
 
 from app.platform.database import Database, Tx
-from app.platform.errors import StartupError
+from app.platform.errors import StartupError, first_line
 from app.platform.resources import MIGRATIONS
 
 
@@ -20,9 +24,18 @@ def revision_of(tx: Tx) -> str | None:
     return MigrationContext.configure(tx.connection()).get_current_revision()
 
 
+@contextmanager
+def explaining(action: str) -> Iterator[None]:
+    """Turns the database's refusal, such as for a missing privilege, into one line."""
+    try:
+        yield
+    except exc.DBAPIError as error:
+        raise StartupError(f"Cannot {action}: {first_line(error)}.") from None
+
+
 def migrate(database: Database) -> None:
     """Applies every missing migration, all or none."""
-    with database.write() as tx:
+    with explaining("migrate the database"), database.write() as tx:
         upgrade(tx)
 
 
@@ -33,7 +46,7 @@ def upgrade(tx: Tx, revision: str = "head") -> None:
 
 
 def check_current(database: Database) -> None:
-    with database.read() as tx:
+    with explaining("read the database"), database.read() as tx:
         found = revision_of(tx)
     check_known(found, "The database")
     if found != _scripts().get_current_head():

@@ -1,8 +1,9 @@
 """What a server process holds for its whole life."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import exc
+from sqlalchemy import event, exc
 
 from app.platform.blobs import Blobs
 from app.platform.database import Database
@@ -30,6 +31,8 @@ def open_runtime(settings: Settings, *, alone: bool = False) -> Runtime:
     database = Database(
         settings.effective_database_url, DirectWaker() if alone else _waker(settings)
     )
+    if database.engine.name == "postgresql":
+        event.listen(database.engine, "connect", _check_encoding, insert=True)
     try:
         database.engine.connect().close()
     except (exc.DBAPIError, exc.ArgumentError) as error:
@@ -39,12 +42,23 @@ def open_runtime(settings: Settings, *, alone: bool = False) -> Runtime:
     return Runtime(settings, database, blobs)
 
 
+def _check_encoding(connection: Any, _: object) -> None:
+    """Before SQLAlchemy's first query, which fails obscurely on SQL_ASCII."""
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()
+        raise StartupError(f"The database's encoding is {encoding}. Create it with UTF8.")
+
+
 def _waker(settings: Settings) -> Waker:
     if settings.broker_url:
         from app.platform.broker import RedisWaker  # megabytes that an embedded API does without
 
-        waker = RedisWaker(settings.broker_url)
-        waker.check()
+        try:
+            waker = RedisWaker(settings.broker_url)
+            waker.check()
+        except (TypeError, ValueError) as error:
+            message = f"FAIRGATE_BROKER_URL has a wrong option: {first_line(error)}."
+            raise StartupError(message) from None
         return waker
     if settings.wake_pipes:
         return PipeWaker(settings.wake_pipes)

@@ -1,12 +1,20 @@
 """Settings of the server's processes, read from `FAIRGATE_*` environment variables."""
 
+import ipaddress
 import os
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote, unquote, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from app.platform.errors import StartupError
@@ -24,11 +32,49 @@ def _url(example: str, *schemes: str) -> AfterValidator:
             _ = parts.port
         except ValueError:
             parts = None
+        # Or an error would name a piece of the password, taken for the host or the database.
+        if "@" in text and (parts is None or (parts.netloc and "@" not in parts.netloc)):
+            raise ValueError("should have each / ? # [ and ] of its password percent-encoded")
         if parts is None or parts.scheme not in schemes or "://" not in text:
             raise ValueError(f"should be a URL such as {example}")
         return text
 
     return AfterValidator(check)
+
+
+def _with_password(url: str | None, secret: SecretStr | None) -> str | None:
+    """Encodes the password in full, since each library has its own idea of what is special."""
+    if url is None or url.startswith("sqlite:"):
+        return url
+    parts = urlsplit(url)
+    password = secret.get_secret_value() if secret else unquote(parts.password or "")
+    if not password:
+        return url
+    host = parts.netloc.rpartition("@")[2]
+    netloc = f"{parts.username or ''}:{quote(password, safe='')}@{host}"
+    return parts._replace(netloc=netloc).geturl()
+
+
+def _numbered(text: str) -> str:
+    number = urlsplit(text).path.removeprefix("/")
+    if number and not number.isdecimal():
+        raise ValueError("should end in a database's number, as in redis://HOST:6379/0")
+    return text
+
+
+def _networks(text: str) -> str:
+    try:
+        for each in text.split(",") if text != "*" else ():
+            ipaddress.ip_network(each.strip())
+    except ValueError:
+        raise ValueError("should be addresses or networks, such as 127.0.0.1,10.0.0.0/24") from None
+    return text
+
+
+def _in_a_folder(path: Path) -> Path:
+    if not os.access(path.parent, os.W_OK):
+        raise ValueError("should be in a folder that this user can write to")
+    return path
 
 
 def _origin(text: str) -> str:
@@ -56,7 +102,9 @@ DatabaseUrl = Annotated[
         *("postgresql", "postgres", "postgresql+psycopg", "sqlite"),
     ),
 ]
-BrokerUrl = Annotated[str, _url("redis://HOST:6379/0", "redis", "rediss")]
+BrokerUrl = Annotated[
+    str, _url("redis://HOST:6379/0", "redis", "rediss"), AfterValidator(_numbered)
+]
 PublicUrl = Annotated[
     str, _url("https://fairgate.example.org", "http", "https"), AfterValidator(_origin)
 ]
@@ -71,16 +119,21 @@ class Settings(BaseSettings):
     """Holds job output and, without a `database_url`, the SQLite database."""
     database_url: DatabaseUrl | None = None
     broker_url: BrokerUrl | None = None
+    database_password: SecretStr | None = None
+    """Any characters, as they are. It replaces a password in the URL."""
+    broker_password: SecretStr | None = None
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:8000"
     public_url: PublicUrl | None = None
     """Where browsers reach the site. Absent: whatever address a request came to."""
     api_processes: Annotated[int, Field(ge=1, le=256)] = 2
-    trusted_proxies: str = "127.0.0.1"
+    trusted_proxies: Annotated[str, AfterValidator(_networks)] = "127.0.0.1"
     """Addresses or networks, with commas, whose X-Forwarded-For and -Proto are believed."""
     log_format: Annotated[Literal["text", "json"], BeforeValidator(_lower)] = "text"
     log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(_lower)] = (
         "warning"
     )
+    pulse_file: Annotated[Path, AfterValidator(_in_a_folder)] | None = None
+    """A worker or beat touches it every few seconds while it runs and reaches the broker."""
     node_silence_s: Annotated[float, Field(ge=1, le=86400)] = 60
     """How long an agent may say nothing before its nodes take no new work."""
     node_grace_s: Annotated[float, Field(ge=1, le=30 * 86400)] = 300
@@ -90,6 +143,12 @@ class Settings(BaseSettings):
     """Set by the embedded runner, which runs the agents of the mock and local nodes itself."""
     wake_pipes: Pipes | None = None
     """Set by the embedded runner."""
+
+    @model_validator(mode="after")
+    def _fill_in_passwords(self) -> Self:
+        self.database_url = _with_password(self.database_url, self.database_password)
+        self.broker_url = _with_password(self.broker_url, self.broker_password)
+        return self
 
     @property
     def pulse_s(self) -> float:

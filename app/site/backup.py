@@ -60,18 +60,17 @@ def restore(runtime: Runtime, path: Path) -> dict[str, Any]:
         raise StartupError(f"{root} is not empty. Restore into a new data folder.")
     try:
         with zipfile.ZipFile(path) as archive, runtime.database.write() as tx:
-            manifest: dict[str, Any] = json.loads(archive.read("manifest.json"))
-            if manifest["format"] > FORMAT:
-                raise StartupError(f"{path} is from a newer release. Upgrade Fairgate.")
-            migrate.check_known(manifest["schema"], str(path))
+            manifest = _read_manifest(archive, path)
             _clear_schema(tx)
             migrate.upgrade(tx, manifest["schema"])
             for table in _tables(tx):
                 with archive.open(f"tables/{table.name}.jsonl") as lines:
-                    _load(tx, table, lines)
+                    if _load(tx, table, lines) != manifest["rows"][table.name]:
+                        raise ValueError(f"rows of {table.name} are missing")
             migrate.upgrade(tx)
             _recall_agents(tx)
-            _extract_blobs(archive, root)
+            if _extract_blobs(archive, root) != manifest["blobs"]:
+                raise ValueError("output files are missing")
     except BaseException as error:
         for leftover in root.iterdir():
             shutil.rmtree(leftover)
@@ -81,6 +80,18 @@ def restore(runtime: Runtime, path: Path) -> dict[str, Any]:
             raise StartupError(f"{path} is not a whole backup: {first_line(error)}.") from None
         raise
     return manifest
+
+
+def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+    listed = "manifest.json" in archive.namelist()
+    manifest: dict[str, Any] = json.loads(archive.read("manifest.json")) if listed else {}
+    match manifest:
+        case {"format": int(number), "release": str()} if number > FORMAT:
+            raise StartupError(f"{path} is from a newer release. Upgrade Fairgate.")
+        case {"format": int(), "schema": str(schema), "made_at": str(), "rows": dict()} if schema:
+            migrate.check_known(schema, str(path))
+            return manifest
+    raise StartupError(f"{path} is not a Fairgate backup.")
 
 
 def _tables(tx: Tx) -> list[Table]:
@@ -139,20 +150,23 @@ def _clear_schema(tx: Tx) -> None:
     found.drop_all(tx.connection())
 
 
-def _load(tx: Tx, table: Table, lines: IO[bytes]) -> None:
+def _load(tx: Tx, table: Table, lines: IO[bytes]) -> int:
     # A row may refer to a later row of its own table, so such references are filled in last.
     own = [key.parent.name for key in table.foreign_keys if key.column.table is table]
     later: dict[int, dict[str, Any]] = {}
     rows = _rows(table, lines)
+    count = 0
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
         for row in batch if own else ():
             later[row["id"]] = {name: row[name] for name in own}
             row.update(dict.fromkeys(own))
         tx.insert_all(table, batch)
+        count += len(batch)
     tx.update_all(table, later)
     if not tx.on_sqlite and "id" in table.columns:
         sequence = func.pg_get_serial_sequence(table.name, "id")
         tx.run(select(func.setval(sequence, func.max(table.c.id))))
+    return count
 
 
 def _rows(table: Table, lines: IO[bytes]) -> Iterator[dict[str, Any]]:
@@ -170,7 +184,8 @@ def _recall_agents(tx: Tx) -> None:
     agent_service.mark_down(tx, tx.run(select(agents.c.id)).scalars().all())
 
 
-def _extract_blobs(archive: zipfile.ZipFile, root: Path) -> None:
+def _extract_blobs(archive: zipfile.ZipFile, root: Path) -> int:
+    count = 0
     for name in archive.namelist():
         folder, *parts = PurePosixPath(name).parts
         if folder == "blobs" and len(parts) > 1 and ".." not in parts:
@@ -180,3 +195,5 @@ def _extract_blobs(archive: zipfile.ZipFile, root: Path) -> None:
                 shutil.copyfileobj(source, file)
                 file.flush()
                 os.fsync(file.fileno())
+            count += 1
+    return count
