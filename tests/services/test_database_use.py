@@ -1,0 +1,57 @@
+"""The schema that migrations build, and how many queries the work takes."""
+
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import event
+
+from app.site.schema import full_metadata
+
+LISTS = ("/jobs", "/nodes", "/partitions", "/users", "/accounts", "/audit", "/usage?group_by=user")
+
+
+def queries(cluster, work, *args):
+    statements = []
+
+    def note(_connection, _cursor, statement, *_):
+        statements.append(statement)
+
+    event.listen(cluster.database.engine, "before_cursor_execute", note)
+    try:
+        work(*args)
+    finally:
+        event.remove(cluster.database.engine, "before_cursor_execute", note)
+    return len(statements)
+
+
+def test_the_migrated_schema_is_that_of_the_models(cluster):
+    with cluster.database.read() as tx:
+        assert compare_metadata(MigrationContext.configure(tx.connection()), full_metadata()) == []
+
+
+def test_a_longer_list_takes_no_more_queries(cluster, admin):
+    def grow(numbers):
+        for n in numbers:
+            admin.post("/nodes", names=f"n{n}", cpus=1, memory_mb=1, mock=True)
+            admin.post("/partitions", name=f"p{n}", nodes=f"n{n}")
+            admin.post("/accounts", name=f"a{n}")
+            admin.post("/users", name=f"u{n}", accounts=[f"a{n}"])
+            cluster.as_user(f"u{n}").submit(partition=f"p{n}", array="1-3", time_limit_s=60)
+        cluster.settle()
+        cluster.advance(61)
+        return {path: queries(cluster, admin.call, "GET", path) for path in LISTS}
+
+    short = grow([0])
+    assert grow(range(1, 8)) == short
+    assert max(short.values()) <= 12
+
+
+def test_waiting_for_many_jobs_takes_no_more_queries_than_waiting_for_one(cluster, owner):
+    owner.submit(array="1-50", hold=True)
+    cluster.schedule()
+
+    def wait_for(count):
+        owner.submit(dependency="afterok" + "".join(f":1_{n + 1}" for n in range(count)))
+        cluster.schedule()
+
+    wait_for(1)
+    assert queries(cluster, wait_for, 50) == queries(cluster, wait_for, 1)

@@ -1,0 +1,52 @@
+from concurrent.futures import ThreadPoolExecutor
+
+from app.jobs import submitting
+from app.jobs.schemas import JobRequest
+from app.jobs.submitting import Submit
+from app.site.setup import caller_named
+
+KEY = {"Idempotency-Key": "one"}
+
+
+def submit(user, **fields):
+    return user.call("POST", "/jobs", json={"script": "true", **fields}, headers=KEY)
+
+
+def test_a_key_makes_one_job_for_one_user_and_one_request(cluster, owner, admin):
+    first = submit(owner, array="1-3", submit_environment={"RANDOM": "1"})
+    cluster.settle()
+    again = submit(owner, array="1-3", submit_environment={"RANDOM": "2"})
+    assert (again["id"], again["state"]) == (first["id"], "completed")
+
+    problem = owner.refused(422, "POST", "/jobs", json={"script": "false"}, headers=KEY)
+    assert problem["field"] == "Idempotency-Key"
+    assert "made job 1 from a different request" in problem["detail"]
+    assert submit(cluster.as_user("teammate"), array="1-3")["id"] == 4
+
+    admin.patch("/accounts/lab", members=["admin"])
+    assert submit(owner, array="1-3")["id"] == first["id"]
+    assert len(owner.items("/jobs")) == 6
+
+
+def test_a_refusal_spends_neither_the_key_nor_an_id(owner):
+    owner.refused(422, "POST", "/jobs", json={"script": "true", "nodes": 9}, headers=KEY)
+    assert submit(owner)["id"] == 1
+
+
+def test_repeats_at_the_same_moment_make_one_job(cluster, owner):
+    with cluster.database.read() as tx:
+        caller = caller_named(tx, "owner")
+
+    def store(number):
+        """As separate API processes would, each with a batch that holds a repeat of its own."""
+        batch = [Submit(caller, JobRequest(script="true"), key) for key in ("a", f"{number}", "a")]
+        with cluster.database.read() as tx:
+            judged = [(each, submitting.judge(tx, each)) for each in batch]
+        with cluster.database.write() as tx:
+            return submitting.store(tx, judged)
+
+    with ThreadPoolExecutor(4) as threads:
+        answers = list(threads.map(store, range(12)))
+    assert {(first, last) for first, _, last in answers} == {(1, 1)}
+    assert sorted(own for _, own, _ in answers) == list(range(2, 14))
+    assert len(owner.items("/jobs")) == 13
