@@ -15,6 +15,11 @@ from app.scheduling import silence
 from app.scheduling.scheduler import Scheduler
 from workers.celery import app, runtime, settings
 
+# A pass, and the agents' exchanges that follow it, cost about the same for one job as for fifty.
+# So in a burst the next pass waits for more to do. A lone job never waits.
+_BUSY_CHANGES = 4
+_BUSY_PAUSE_S = 0.1
+
 log = logging.getLogger(__name__)
 
 
@@ -48,6 +53,8 @@ def schedule() -> None:
     wake_at = _scheduler().run_pass()
     if wake_at and wake_at - time.time() < 2 * settings.pulse_s:
         _set_alarm(wake_at)
+    if _scheduler().changes_seen >= _BUSY_CHANGES:
+        time.sleep(_BUSY_PAUSE_S)
 
 
 @_task(CHARGE)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -71,7 +71,10 @@ class Shape:
 
     @cached_property
     def key(self) -> str:
-        return _digest(asdict(self))
+        return _digest(self.to_json())
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @classmethod
     def from_json(cls, plain: dict[str, Any], key: str) -> Self:

@@ -43,6 +43,10 @@ def changed(tx: Tx) -> None:
 
 
 def load(tx: Tx) -> Catalog:
+    return tx.once("catalog", lambda: _load(tx))
+
+
+def _load(tx: Tx) -> Catalog:
     revision = counters.current(tx, "inventory")
     cached: Catalog | None = tx.memo.get("catalog")
     if cached and cached.revision == revision:

@@ -14,6 +14,7 @@ from app.inventory import catalog
 from app.inventory.models import agents, node_periods, nodes
 from app.inventory.schemas import NodeChange, NodeSpec
 from app.platform import outbox
+from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.errors import Conflict, Invalid, NotFound
 from app.platform.schemas import Name, invalid
@@ -26,16 +27,13 @@ LOCAL_AGENT = "(local)"
 QUEUE_LOCK = "queue"
 """Held by whatever changes a job's state or what a node can take."""
 
+_BY_NAME = select(nodes).where(among(nodes.c.name))
 _NAMES = TypeAdapter(list[Name])
 _DATED = ("cpus", "memory_mb", "gpus", "gpu_type", "os", "online", "service", "reason")
 
 
 def find_all(tx: Tx, names: Collection[str]) -> dict[str, Record]:
-    return {
-        row.name: row
-        for some in chunks(names)
-        for row in tx.run(select(nodes).where(nodes.c.name.in_(some)))
-    }
+    return {row.name: row for row in tx.run_among(_BY_NAME, names)}
 
 
 def require(tx: Tx, name: str) -> Record:

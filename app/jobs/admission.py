@@ -128,7 +128,8 @@ def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
 
 
 def _account(tx: Tx, caller: Caller, reading: Reading) -> tuple[str, int]:
-    own = {row.name: row.id for row in tx.run(_ACCOUNTS_OF, {"user_id": caller.id})}
+    rows = tx.once(caller, lambda: tx.run(_ACCOUNTS_OF, {"user_id": caller.id}).all())
+    own = {row.name: row.id for row in rows}
     name = reading.options.account or next(iter(own), None)
     if name is None:
         fix = "Name one with --account." if caller.is_admin else "Ask an admin to add you to one."

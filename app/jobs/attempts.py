@@ -13,6 +13,7 @@ from app.jobs import states
 from app.jobs.models import allocations, attempts, jobs, submissions
 from app.jobs.states import Move, State
 from app.platform import counters, outbox
+from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.isolation import isolating
 from app.platform.wakeups import CHARGE, agent_topic
@@ -24,11 +25,12 @@ _DAMAGED = "Its stored records are damaged. An admin can find the cause in the l
 _LIVE = (
     select(attempts, jobs.c.state, jobs.c.submission_id, jobs.c.time_limit_s)
     .join(jobs, jobs.c.id == attempts.c.job_id)
-    .where(attempts.c.live)
+    .where(among(attempts.c.id))
 )
 _STOPPABLE = _LIVE.with_only_columns(
-    attempts.c.id, attempts.c.job_id, attempts.c.agent_id, attempts.c.stop_as, jobs.c.state
+    *attempts.c["id", "job_id", "agent_id", "live", "stop_as"], jobs.c.state
 )
+_FREE = update(allocations).where(among(allocations.c.attempt_id)).values(live=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,9 +117,8 @@ def record_facts(tx: Tx, facts: Sequence[tuple[int, AttemptFact]]) -> None:
 def _live(
     tx: Tx, attempt_ids: Collection[int], query: Select[*tuple[Any, ...]] = _LIVE
 ) -> list[Record]:
-    return [
-        row for some in chunks(attempt_ids) for row in tx.run(query.where(attempts.c.id.in_(some)))
-    ]
+    # Checked here because in SQL it tempts a scan of every live attempt.
+    return [row for row in tx.run_among(query, attempt_ids) if row.live]
 
 
 def _times(attempt: Record, fact: AttemptFact, now: datetime) -> tuple[datetime | None, datetime]:
@@ -189,8 +190,7 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
 
 
 def _release(tx: Tx, attempt_ids: Collection[int], moves: Mapping[State, list[Move]]) -> None:
-    for some in chunks(attempt_ids):
-        tx.run(update(allocations).where(allocations.c.attempt_id.in_(some)).values(live=False))
+    tx.run_among(_FREE, attempt_ids)
     for state, some_moves in moves.items():
         moved = states.transition(tx, some_moves, state, only_from=states.ON_NODES)
         # The scheduler must hear of the room even if a damaged job could not move.
@@ -207,7 +207,7 @@ def _asked(tx: Tx, attempt: Record) -> Mapping[str, Any]:
 def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
     attempt = end.attempt
     if end.outcome == "exited" and end.exit_code == 0:
-        return "completed", None
+        return "completed", end.message  # such as that some output is missing
     if attempt.stop_as == "cancelled":
         return "cancelled", attempt.stop_reason
     if end.outcome == "timeout":

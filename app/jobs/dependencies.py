@@ -52,7 +52,7 @@ def unknown_jobs(tx: Tx, dependency: Dependency | None) -> list[str]:
 
 def settle(tx: Tx, changed_job_ids: Collection[int]) -> None:
     """Frees, or cancels, the jobs whose dependency these changes have decided."""
-    if not changed_job_ids or not tx.run(select(dependents.c.subject).limit(1)).first():
+    if not changed_job_ids or not states.any_dependents(tx):
         return
     watched: set[str] = set()
     due: set[int] = set()

@@ -1,18 +1,22 @@
 """Reads what attempts hold on their nodes."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
-from sqlalchemy import Select, select
+from sqlalchemy import select
 
 from app.engine.model import Allocation
 from app.inventory.models import nodes
 from app.jobs.models import allocations
-from app.platform.database import Record, Tx, chunks
+from app.platform.bulk import among
+from app.platform.database import Record, Tx
 
 _HELD = select(
     allocations, nodes.c.name, nodes.c.cpus, nodes.c.memory_mb.label("node_memory_mb"), nodes.c.gpus
 ).join(nodes)
+_OF_ATTEMPTS = _HELD.where(among(allocations.c.attempt_id)).order_by(
+    allocations.c.attempt_id, allocations.c.position
+)
+_ON_NODES = _HELD.where(allocations.c.live, among(allocations.c.node_id))
 
 
 def of_attempts(
@@ -21,21 +25,16 @@ def of_attempts(
     """Each attempt's allocations, the node that runs its script first. `strict` raises on a
     damaged one, which otherwise counts as the whole of its node."""
     held: dict[int, list[Allocation]] = {}
-    query = _HELD.order_by(allocations.c.attempt_id, allocations.c.position)
-    for row in _rows(tx, query, "attempt_id", attempt_ids):
+    ids = list(attempt_ids)
+    for row in tx.run_among(_OF_ATTEMPTS, ids).all() if ids else ():
         held.setdefault(row.attempt_id, []).append(_allocation(row, strict))
     return held
 
 
 def on_nodes(tx: Tx, node_ids: Iterable[int]) -> list[tuple[int, Allocation]]:
     """(attempt id, allocation) for everything now held on these nodes."""
-    rows = _rows(tx, _HELD.where(allocations.c.live), "node_id", node_ids)
+    rows = tx.run_among(_ON_NODES, node_ids).all()
     return [(row.attempt_id, _allocation(row)) for row in rows]
-
-
-def _rows(tx: Tx, query: Select[Any], column: str, ids: Iterable[int]) -> Iterator[Record]:
-    for some in chunks(ids):
-        yield from tx.run(query.where(allocations.c[column].in_(some))).all()
 
 
 def _allocation(row: Record, strict: bool = False) -> Allocation:

@@ -16,6 +16,7 @@ from app.jobs import holdings
 from app.jobs.environment import job_variables
 from app.jobs.models import attempts, jobs, submissions
 from app.jobs.schemas import ResolvedJob
+from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.isolation import isolating
 
@@ -50,9 +51,10 @@ _DETAILS = (
     .join(jobs, jobs.c.id == attempts.c.job_id)
     .join(users, users.c.id == jobs.c.user_id)
     .join(accounts, accounts.c.id == jobs.c.account_id)
-    .where(attempts.c.id.in_(bindparam("ids", expanding=True)))
+    .where(among(attempts.c.id))
     .order_by(attempts.c.revision)
 )
+_SUBMISSIONS = select(submissions).where(among(submissions.c.id))
 
 
 def orders_for(
@@ -73,10 +75,10 @@ def orders_for(
 
 
 def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:
-    rows = tx.run(_DETAILS, {"ids": attempt_ids}).all()
+    rows = tx.run_among(_DETAILS, attempt_ids).all()
     held = holdings.of_attempts(tx, attempt_ids, strict=True)
-    query = select(submissions).where(submissions.c.id.in_({row.submission_id for row in rows}))
-    asked = {row.id: (row, ResolvedJob(**row.resolved)) for row in tx.run(query)}
+    found = tx.run_among(_SUBMISSIONS, {row.submission_id for row in rows})
+    asked = {row.id: (row, ResolvedJob(**row.resolved)) for row in found}
     return [
         protocol.Order(
             attempt_id=row.id,

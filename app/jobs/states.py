@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal, get_args
 
-from sqlalchemy import update
+from sqlalchemy import Executable, select, update
 
-from app.jobs.models import job_events, jobs
+from app.jobs.models import dependents, job_events, jobs
 from app.platform import outbox
-from app.platform.database import Tx, chunks
+from app.platform.bulk import among
+from app.platform.database import Tx
 
 State = Literal[
     "pending",
@@ -42,6 +44,8 @@ REACHED_FROM: Mapping[State, tuple[State, ...]] = {
     "node_failed": ON_NODES,
 }
 
+_A_DEPENDENT = select(dependents.c.subject).limit(1)
+
 
 @dataclass(frozen=True, slots=True)
 class Move:
@@ -56,16 +60,21 @@ def transition(
     tx: Tx, moves: Sequence[Move], to: State, *, only_from: tuple[State, ...] = STATES
 ) -> set[int]:
     """Moves each job that may legally reach `to`, by compare-and-set. Returns those that moved."""
-    sources = [state for state in REACHED_FROM[to] if state in only_from]
-    moved: set[int] = set()
-    for some in chunks(move.job_id for move in moves):
-        change = update(jobs).where(jobs.c.id.in_(some), jobs.c.state.in_(sources))
-        moved.update(tx.run(change.values(state=to).returning(jobs.c.id)).scalars())
+    if not moves:
+        return set()
+    change = _compare_and_set(to, only_from)
+    moved = set(tx.run_among(change, [move.job_id for move in moves]).scalars())
     made = [move for move in moves if move.job_id in moved]
     tx.update_all(jobs, {move.job_id: move.values for move in made})
     note(tx, [(move.job_id, to, move.message) for move in made])
-    outbox.post(tx, "job", moved)
+    # The engine has counted a job as running since it was placed. Only a dependency can care.
+    if to != "running" or any_dependents(tx):
+        outbox.post(tx, "job", moved)
     return moved
+
+
+def any_dependents(tx: Tx) -> bool:
+    return tx.run(_A_DEPENDENT).first() is not None
 
 
 def note(tx: Tx, events: Sequence[tuple[int, str, str | None]]) -> None:
@@ -75,3 +84,10 @@ def note(tx: Tx, events: Sequence[tuple[int, str, str | None]]) -> None:
         for job_id, state, message in events
     ]
     tx.insert_all(job_events, rows)
+
+
+@cache
+def _compare_and_set(to: State, only_from: tuple[State, ...]) -> Executable:
+    # The `+ ""` keeps the planner off the index on state, through which it would read the queue.
+    legal = (jobs.c.state + "").in_([state for state in REACHED_FROM[to] if state in only_from])
+    return update(jobs).where(among(jobs.c.id), legal).values(state=to).returning(jobs.c.id)

@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Text, cast, select, tuple_
+from sqlalchemy import bindparam, select
 
 from app.identity.caller import Caller
 from app.jobs import admission, dependencies, reading, states
@@ -14,10 +15,16 @@ from app.jobs.admission import Admitted
 from app.jobs.models import OWN_SOURCE, dependents, jobs, shapes, submissions
 from app.jobs.schemas import JobRequest
 from app.platform import counters, outbox
+from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Invalid, Refusal
 
 Key = tuple[int, str]
+
+_BY_KEY = select(*submissions.c["idempotency_key", "id", "request_digest"]).where(
+    submissions.c.user_id == bindparam("user_id"), among(submissions.c.idempotency_key)
+)
+_SHAPES = select(shapes).where(among(shapes.c.key))
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Submit:
     def key(self) -> Key | None:
         return (self.caller.id, self.idempotency_key) if self.idempotency_key else None
 
+    @cached_property
     def digest(self) -> str:
         # The shell's environment differs between two runs of the same command.
         asked = self.request.model_dump(exclude_defaults=True, exclude={"submit_environment"})
@@ -57,14 +65,14 @@ def store(tx: Tx, judged: Sequence[tuple[Submit, Admitted | Refusal]]) -> list[i
     for submit, verdict in judged:
         if submit.key in earlier:
             job_id, digest = earlier[submit.key]
-            results.append(job_id if digest == submit.digest() else _reused_key(job_id))
+            results.append(job_id if digest == submit.digest else _reused_key(job_id))
         elif isinstance(verdict, Refusal):
             results.append(verdict)
         else:
             results.append(next_id)
             new.append((next_id, submit, verdict))
             if submit.key:
-                earlier[submit.key] = (next_id, submit.digest())
+                earlier[submit.key] = (next_id, submit.digest)
             next_id += len(verdict.array.indexes) if verdict.array else 1
     if new:
         counters.take(tx, "job", next_id - first_id)
@@ -73,16 +81,13 @@ def store(tx: Tx, judged: Sequence[tuple[Submit, Admitted | Refusal]]) -> list[i
 
 
 def _earlier(tx: Tx, keys: list[Key]) -> dict[Key | None, tuple[int, str]]:
-    if not keys:
-        return {}
-    key = (submissions.c.user_id, submissions.c.idempotency_key)
-    query = select(*key, submissions.c.id, submissions.c.request_digest).where(
-        # The two plain terms let SQLite use the index, which it does not for a tuple alone.
-        key[0].in_({user_id for user_id, _ in keys}),
-        key[1].in_({text for _, text in keys}),
-        tuple_(*key).in_(keys),
-    )
-    return {(user_id, text): (first, digest) for user_id, text, first, digest in tx.run(query)}
+    return {
+        (user_id, text): (first, digest)
+        for user_id in {user_id for user_id, _ in keys}
+        for text, first, digest in tx.run_among(
+            _BY_KEY, [text for owner, text in keys if owner == user_id], user_id=user_id
+        )
+    }
 
 
 def _reused_key(job_id: int) -> Invalid:
@@ -94,15 +99,7 @@ def _reused_key(job_id: int) -> Invalid:
 
 def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> None:
     distinct = {admitted.shape.key: admitted.shape for _, _, admitted in new}
-    insert = tx.upsert(shapes)
-    # One key has one body, so this only mends a damaged row, which would hold every such job.
-    differs = cast(shapes.c.body, Text) != cast(insert.excluded.body, Text)
-    tx.run(
-        insert.on_conflict_do_update(
-            index_elements=["key"], set_={"body": insert.excluded.body}, where=differs
-        ),
-        [{"key": key, "body": asdict(shape)} for key, shape in distinct.items()],
-    )
+    _store_shapes(tx, {key: shape.to_json() for key, shape in distinct.items()})
     tx.insert_all(submissions, [_submission_row(*each) for each in new])
     rows = [row for first, _, admitted in new for row in _job_rows(tx, first, admitted)]
     tx.insert_all(jobs, rows)
@@ -120,6 +117,14 @@ def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> None:
     outbox.post(tx, "job", [row["id"] for row in rows])
 
 
+def _store_shapes(tx: Tx, bodies: dict[str, dict[str, Any]]) -> None:
+    stored = {row.key: row.body for row in tx.run_among(_SHAPES, bodies)}
+    for key, body in bodies.items():
+        # One key has one body, so a rewrite only mends a damaged row, which would hold the job.
+        if json.dumps(stored.get(key)) != json.dumps(body):
+            tx.put(shapes, "key", {"key": key, "body": body})
+
+
 def _submission_row(first_id: int, submit: Submit, admitted: Admitted) -> dict[str, Any]:
     resolved = admitted.resolved
     texts = [admitted.script, *admitted.environment.values(), *(resolved.arguments or ())]
@@ -127,7 +132,7 @@ def _submission_row(first_id: int, submit: Submit, admitted: Admitted) -> dict[s
         "id": first_id,
         "user_id": submit.caller.id,
         "idempotency_key": submit.idempotency_key,
-        "request_digest": submit.digest() if submit.key else None,
+        "request_digest": submit.digest if submit.key else None,
         "requested_time_s": admitted.requested_time_s,
         "throttle": resolved.array_throttle,
         "task_count": resolved.array_size or 1,

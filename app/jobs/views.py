@@ -12,6 +12,7 @@ from app.identity.caller import Caller
 from app.identity.models import accounts, users
 from app.inventory import site
 from app.jobs import holdings, lookup, states
+from app.jobs.environment import task_count
 from app.jobs.models import attempts, job_events, jobs, last_pass, submissions
 from app.jobs.schemas import (
     PRIVATE_FIELDS,
@@ -21,8 +22,10 @@ from app.jobs.schemas import (
     JobFilter,
     JobView,
 )
+from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.errors import NotFound
+from app.platform.isolation import isolating, readable_rows
 from app.platform.schemas import Page, number_cursor, page_of
 
 _JOBS = (
@@ -37,7 +40,12 @@ _JOBS = (
     .join(accounts, accounts.c.id == jobs.c.account_id)
     .outerjoin(attempts, attempts.c.id == jobs.c.attempt_id)
 )
-_ASKED = select(submissions.c.id, submissions.c.resolved, submissions.c.warnings)
+_BY_ID = _JOBS.where(among(jobs.c.id))
+_ASKED = select(submissions.c.id, submissions.c.resolved, submissions.c.warnings).where(
+    among(submissions.c.id)
+)
+_LABELS = select(jobs.c.id, jobs.c.label).where(among(jobs.c.id))
+_OUTLOOK = select(last_pass.c.outlook)
 _OWN_COLUMNS = (
     *("id", "label", "name", "user", "account", "partition", "state", "reason", "nice"),
     *("exit_code", "array_index", "time_limit_s", "attempt_count"),
@@ -52,7 +60,7 @@ def get_job(tx: Tx, caller: Caller, reference: str) -> JobView:
 
 def views_by_id(tx: Tx, readers: Mapping[int, Caller]) -> dict[int, JobView]:
     """Each job as its own reader may see it."""
-    rows = tx.run(_JOBS.where(jobs.c.id.in_(readers))).all()
+    rows = tx.run_among(_BY_ID, readers).all()
     return {view.id: view for view in _views(tx, rows, readers)}
 
 
@@ -63,7 +71,7 @@ def list_jobs(
     query = _JOBS.where(*_conditions(chosen)).order_by(jobs.c.id.desc()).limit(limit + 1)
     if cursor:
         query = query.where(jobs.c.id < number_cursor(cursor))
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
+    rows, following = page_of(readable_rows(tx, query, jobs.c.id), limit, lambda row: row.id)
     return Page(items=_views(tx, rows, {row.id: caller for row in rows}), next=following)
 
 
@@ -109,7 +117,8 @@ def list_attempts(tx: Tx, reference: str) -> list[AttemptView]:
 
 
 def load_outlook(tx: Tx) -> Outlook:
-    return Outlook.from_json(tx.run(select(last_pass.c.outlook)).scalar() or {})
+    stored = tx.run(_OUTLOOK).scalars().all()
+    return next(iter(isolating(lambda some: [Outlook.from_json(*some)], stored)[0]), Outlook())
 
 
 def in_partition(name: str) -> ColumnElement[bool]:
@@ -143,8 +152,21 @@ def _conditions(chosen: JobFilter) -> list[ColumnElement[bool]]:
 
 
 def _views(tx: Tx, rows: Sequence[Record], readers: Mapping[int, Caller]) -> list[JobView]:
-    wanted = submissions.c.id.in_({row.submission_id for row in rows})
-    asked = {each.id: each for each in tx.run(_ASKED.where(wanted))}
+    """A job whose other records are damaged shows its own row alone, if that can be shown."""
+
+    def bare(row: Record) -> JobView:
+        own = {name: row._mapping[name] for name in _OWN_COLUMNS}
+        return JobView(**own, node_names=[], array_id=None, elapsed_s=_elapsed_s(row, tx.now))
+
+    whole, damaged = isolating(lambda some: _whole_views(tx, some, readers), rows)
+    if not damaged:
+        return whole
+    by_id = {each.id: each for each in whole + isolating(lambda s: [*map(bare, s)], damaged)[0]}
+    return [by_id[row.id] for row in rows if row.id in by_id]
+
+
+def _whole_views(tx: Tx, rows: Sequence[Record], readers: Mapping[int, Caller]) -> list[JobView]:
+    asked = {each.id: each for each in tx.run_among(_ASKED, {row.submission_id for row in rows})}
     placed = [row.attempt_id for row in rows if row.attempt_id and row.state not in states.WAITING]
     held = holdings.of_attempts(tx, placed)
     reasons = _reasons(tx, [row for row in rows if row.state == "pending"], asked)
@@ -178,6 +200,7 @@ def _as_placed(row: Record, held: Sequence[Allocation], asked: Mapping[str, Any]
     return {
         "node_names": [each.node for each in held],
         "nodes": len(held),
+        "tasks": task_count(asked.get("tasks"), asked.get("gpus_per_job"), held),
         "cpus": sum(each.millicpus for each in held) / 1000,
         "memory_mb": same({each.memory_mb for each in held}),
         "gpus": same(set(gpus)),
@@ -194,10 +217,7 @@ def _reasons(tx: Tx, pending: Sequence[Record], asked: Mapping[int, Record]) -> 
     outlook = load_outlook(tx)
     shapes = lookup.shapes_by_key(tx, (row.shape_key for row in pending))
     ahead = {outlook.blockers[key].job_id for key in shapes if key in outlook.blockers}
-    labels = {}
-    if ahead:
-        query = select(jobs.c.id, jobs.c.label).where(jobs.c.id.in_(ahead))
-        labels = {each.id: each.label for each in tx.run(query)}
+    labels = {each.id: each.label for each in tx.run_among(_LABELS, ahead)} if ahead else {}
     reasons = {}
     for row in pending:
         if row.awaits_dependency:

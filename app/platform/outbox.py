@@ -12,7 +12,8 @@ from typing import Literal
 from sqlalchemy import delete, select
 from sqlmodel import SQLModel
 
-from app.platform.database import Tx, chunks
+from app.platform.bulk import among
+from app.platform.database import Tx
 from app.platform.tables import big, serial, table_of
 from app.platform.wakeups import SCHEDULE
 
@@ -29,6 +30,10 @@ class ChangeRow(SQLModel, table=True):
 
 changes = table_of(ChangeRow)
 
+_ALL = select(changes)
+_ANY = _ALL.limit(1)
+_CONSUME = delete(changes).where(among(changes.c.id))
+
 
 @dataclass(frozen=True)
 class Changed:
@@ -44,7 +49,7 @@ def post(tx: Tx, kind: Kind, subject_ids: Iterable[int] = (0,)) -> None:
 
 def peek(tx: Tx) -> Changed:
     changed = Changed([], {"job": set(), "node": set(), "site": set()})
-    for row_id, kind, subject_id in tx.run(select(changes)):
+    for row_id, kind, subject_id in tx.run(_ALL):
         changed.row_ids.append(row_id)
         if kind not in changed.subjects or type(subject_id) is not int:
             kind, subject_id = "site", 0  # damaged, so anything may have changed
@@ -53,9 +58,8 @@ def peek(tx: Tx) -> Changed:
 
 
 def is_empty(tx: Tx) -> bool:
-    return tx.run(select(changes.c.id).limit(1)).first() is None
+    return tx.run(_ANY).first() is None
 
 
 def consume(tx: Tx, row_ids: Iterable[int]) -> None:
-    for some in chunks(row_ids):
-        tx.run(delete(changes).where(changes.c.id.in_(some)))
+    tx.run_among(_CONSUME, row_ids)

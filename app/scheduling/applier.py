@@ -12,18 +12,21 @@ from app.jobs import holdings, states
 from app.jobs.models import allocations, attempts, jobs
 from app.jobs.states import Move
 from app.platform import counters
+from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.wakeups import agent_topic
 
-_JOBS = select(jobs.c.id, jobs.c.shape_key, jobs.c.attempt_count, jobs.c.state)
+_JOBS = select(jobs.c.id, jobs.c.shape_key, jobs.c.attempt_count, jobs.c.state).where(
+    among(jobs.c.id)
+)
 
 
 def apply_starts(tx: Tx, starts: Sequence[Start]) -> list[Start]:
     """Commits each start that still fits, whole or not at all, and returns those."""
     tx.lock(nodes.QUEUE_LOCK)
-    wanted = jobs.c.id.in_([start.job_id for start in starts])
+    rows = tx.run_among(_JOBS, [start.job_id for start in starts])
     # The state is checked here and not in SQL, where it would tempt a scan of the whole queue.
-    pending = {row.id: row for row in tx.run(_JOBS.where(wanted)) if row.state == "pending"}
+    pending = {row.id: row for row in rows if row.state == "pending"}
     hosts = nodes.find_all(tx, {each.node for start in starts for each in start.allocations})
     free = _free(tx, hosts)
     granted: list[tuple[Start, int]] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
 from app.engine.changes import Change, JobRemoved, JobRunning, JobWaiting, PartitionSet
 from app.engine.model import Partition, Throttle
@@ -10,6 +10,7 @@ from app.inventory import catalog
 from app.inventory.models import partitions
 from app.jobs import holdings, lookup, states
 from app.jobs.models import OWN_SOURCE, attempts, jobs, submissions
+from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.isolation import isolating
 
@@ -28,7 +29,7 @@ _JOBS = (
     )
     .outerjoin(submissions, submissions.c.id == jobs.c.submission_id)
     .outerjoin(attempts, attempts.c.id == jobs.c.attempt_id)
-    .where(jobs.c.source == OWN_SOURCE, jobs.c.id.in_(bindparam("ids", expanding=True)))
+    .where(jobs.c.source == OWN_SOURCE, among(jobs.c.id))
 )
 _PLACED = select(attempts.c.job_id, attempts.c.id).where(attempts.c.live)
 
@@ -46,7 +47,7 @@ def everything(tx: Tx) -> Iterator[Change]:
 
 def changed(tx: Tx, node_ids: Iterable[int] | None, job_ids: Iterable[int]) -> Iterator[Change]:
     def read(ids: Sequence[int]) -> list[Change]:
-        return list(_job_changes(tx, tx.run(_JOBS, {"ids": ids}).all()))
+        return list(_job_changes(tx, tx.run_among(_JOBS, ids).all()))
 
     yield from catalog.node_changes(tx, node_ids)
     for some in chunks(sorted(job_ids)):

@@ -47,6 +47,8 @@ class Scheduler:
         self._one_at_a_time = threading.Lock()
         self._number: int | None = None
         self.state = State()
+        self.changes_seen = 0
+        """By the latest pass."""
 
     def run_pass(self) -> float | None:
         """Returns the time at which to run again even if nothing changes."""
@@ -55,6 +57,7 @@ class Scheduler:
             with self._database.read() as tx:
                 number = _pass_number(tx)
                 changed = outbox.peek(tx)
+                self.changes_seen = len(changed.row_ids)
                 unreadable = self._catch_up(tx, changed, rebuild=number != known)
                 policy = versions.in_force(tx).policy.for_engine()
             planned = plan(self.state, policy, tx.now.timestamp())
