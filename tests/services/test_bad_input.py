@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from app.formats.script import MAX_SCRIPT_BYTES
 from tests.services.tables import contents
 
@@ -80,6 +82,7 @@ def test_a_field_that_cannot_be_stored_is_refused_by_name_and_nothing_is_stored(
     assert contents(cluster) == before
 
 
+@pytest.mark.long
 def test_an_awkward_value_in_any_field_is_taken_or_refused(cluster, admin):
     for method, path, _, fields in operations(cluster):
         for number, field in enumerate(fields if fields and path != "/jobs/preview" else ()):
@@ -105,6 +108,7 @@ def test_a_body_that_is_not_a_json_object_is_refused(cluster, admin):
     assert problem["detail"] == "unknown field 'memory'. Did you mean memory_mb?"
 
 
+@pytest.mark.long
 def test_an_awkward_address_is_answered_or_refused(cluster, admin):
     admin.submit(hold=True)
     for method, path, query, _ in operations(cluster):
