@@ -170,6 +170,7 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
             "ended_at": end.at,
             "outcome": "lost" if lost else end.outcome,
             "exit_code": end.exit_code,
+            "launch_error": end.message if end.outcome == "launch_failed" else None,
         }
         values: dict[str, Any]
         if state == "pending":
@@ -216,7 +217,7 @@ def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
     if end.outcome == "out_of_memory":
         return "out_of_memory", end.message or "It ran out of memory."
     if end.outcome == "launch_failed":
-        return "failed", end.message or "It could not be started."
+        return "failed", "It could not be started."
     if end.outcome == "exited" and attempt.stop_as is None:
         return "failed", end.message or f"The script exited with code {end.exit_code}."
     cause = attempt.stop_reason or end.message or "Its node lost track of it."
