@@ -56,12 +56,12 @@ def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[s
     policies = versions.history(tx)
     entries = []
     for attempt, until in reach:
-        mark = attempt.charged_until or attempt.started_at
-        if mark is None:
-            continue
-        sign = 1 if until >= mark else -1
-        counts = sign < 0 or attempt.outcome != "lost"
-        for start, end, policy in _pieces(min(mark, until), max(mark, until), site.zone, policies):
+        pieces = [
+            (sign, counts, *piece)
+            for sign, counts, start, end in _stretches(attempt, until)
+            for piece in _pieces(start, end, site.zone, policies)
+        ]
+        for sign, counts, start, end, policy in pieces:
             held = (attempt.millicpus, attempt.memory_mb, attempt.gpus, attempt.gpu_type)
             entries.append(
                 dict(zip(("millicpus", "memory_mb", "gpus", "gpu_type"), held, strict=True))
@@ -83,6 +83,17 @@ def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[s
                 }
             )
     return entries
+
+
+def _stretches(attempt: Record, until: datetime) -> list[tuple[int, bool, datetime, datetime]]:
+    """(sign, whether it is charged, start, end)."""
+    start = attempt.started_at
+    if start is None:
+        return []
+    mark = attempt.charged_until or start
+    if attempt.outcome == "lost":  # the node's fault: all of it is recorded, and none charged
+        return [(-1, True, start, mark), (1, False, start, until)]
+    return [(1, True, mark, until) if until >= mark else (-1, True, until, mark)]
 
 
 def _last_boundary(tx: Tx) -> datetime:

@@ -10,7 +10,7 @@ class LedgerEntry(SQLModel, table=True):
     """What one attempt held over one interval, within one day and one policy. Never changed."""
 
     __tablename__ = "ledger"
-    __table_args__ = (UniqueConstraint("attempt_id", "started_at", "sign"),)
+    __table_args__ = (UniqueConstraint("attempt_id", "started_at", "sign", "counts_for_fairshare"),)
 
     id: int = serial()
     attempt_id: int = reference("attempts.id")
@@ -21,7 +21,7 @@ class LedgerEntry(SQLModel, table=True):
     ended_at: datetime = Field(index=True)
     seconds: float
     sign: int
-    """-1 takes back time that was charged before a late report showed the attempt had ended."""
+    """-1 takes back time that was charged before the attempt was found to be over or lost."""
     millicpus: int = big()
     memory_mb: int = big()
     gpus: int

@@ -131,6 +131,8 @@ class Attempt(SQLModel, table=True):
     started_at: datetime | None = None
     ended_at: datetime | None = None
     outcome: str | None = None
+    launch_error: str | None = None
+    """Why it could not be started. It may name the owner's files, so it is as private as they."""
     exit_code: int | None = big(default=None)
     pid: int | None = big(default=None)
     cpu_percent: float | None = None

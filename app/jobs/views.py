@@ -35,6 +35,7 @@ _JOBS = (
         accounts.c.name.label("account"),
         attempts.c.mock,
         attempts.c.gpu_type,
+        attempts.c.launch_error,
     )
     .join(users, users.c.id == jobs.c.user_id)
     .join(accounts, accounts.c.id == jobs.c.account_id)
@@ -174,14 +175,15 @@ def _whole_views(tx: Tx, rows: Sequence[Record], readers: Mapping[int, Caller]) 
     for row in rows:
         submission = asked.get(row.submission_id)
         fields = dict(submission.resolved) if submission else {}
-        if not lookup.may_read_private(readers[row.id], row.user_id):
+        private = lookup.may_read_private(readers[row.id], row.user_id)
+        if not private:
             fields |= dict.fromkeys(PRIVATE_FIELDS)
         elif submission:
             fields["warnings"] = submission.warnings
         columns = row._mapping
         fields |= {name: columns[name] for name in _OWN_COLUMNS}
         fields |= {
-            "reason": reasons.get(row.id, row.reason),
+            "reason": (private and row.launch_error) or reasons.get(row.id, row.reason),
             "array_id": None if row.array_index is None else row.submission_id,
             "elapsed_s": _elapsed_s(row, tx.now),
             "node_names": [],

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from sqlalchemy import (
+    ColumnDefault,
     ColumnElement,
     Dialect,
     Executable,
@@ -87,7 +88,8 @@ def _update_each(table: Table) -> Executable:
 
 @cache
 def _defaults(table: Table) -> dict[str, Any]:
-    return {each.name: each.default.arg for each in table.columns if hasattr(each.default, "arg")}
+    defaults = {column.name: column.default for column in table.columns}
+    return {name: each.arg for name, each in defaults.items() if isinstance(each, ColumnDefault)}
 
 
 @cache

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import select
 
 from app.engine.model import Free
-from app.engine.planning import Start
+from app.engine.planning import Start, within
+from app.engine.pools import suits
 from app.formats import hostlist
-from app.inventory import nodes
+from app.inventory import catalog, nodes
+from app.inventory.catalog import Catalog
 from app.jobs import holdings, states
 from app.jobs.models import allocations, attempts, jobs
 from app.jobs.states import Move
@@ -29,14 +31,27 @@ def apply_starts(tx: Tx, starts: Sequence[Start]) -> list[Start]:
     pending = {row.id: row for row in rows if row.state == "pending"}
     hosts = nodes.find_all(tx, {each.node for start in starts for each in start.allocations})
     free = _free(tx, hosts)
+    site = catalog.load(tx)
     granted: list[tuple[Start, int]] = []
     for start in starts:
         job = pending.pop(start.job_id, None)
-        if job and job.shape_key == start.shape.key and _take(start, hosts, free):
+        unchanged = job and job.shape_key == start.shape.key and _allowed(start, site)
+        if job and unchanged and _take(start, hosts, free):
             granted.append((start, job.attempt_count + 1))
     if granted:
         _record(tx, granted, hosts)
     return [start for start, _ in granted]
+
+
+def _allowed(start: Start, site: Catalog) -> bool:
+    """Whether the partition still allows the job's time, and has nodes there that suit it."""
+    partition = site.partitions.get(start.partition)
+    held = [site.nodes.get(each.node) for each in start.allocations]
+    return (
+        partition is not None
+        and within(start.shape.time_limit_s, partition.max_time_s)
+        and all(n and start.partition in n.partitions and suits(start.shape, n) for n in held)
+    )
 
 
 def _free(tx: Tx, hosts: Mapping[str, Record]) -> dict[str, Free]:
@@ -54,10 +69,7 @@ def _take(start: Start, hosts: Mapping[str, Record], free: dict[str, Free]) -> b
     left: dict[str, Free] = {}
     for each in start.allocations:
         room = left.get(each.node) or free.get(each.node)
-        if room is None or not room.holds(each):
-            return False
-        host = hosts[each.node]
-        if host.os != start.shape.os or (host.local and not start.shape.may_use_local):
+        if room is None or not room.holds(each) or hosts[each.node].os != start.shape.os:
             return False
         left[each.node] = room.less(each)
     free.update(left)

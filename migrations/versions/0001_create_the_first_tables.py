@@ -404,6 +404,7 @@ def upgrade() -> None:
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("outcome", sa.String(), nullable=True),
+        sa.Column("launch_error", sa.String(), nullable=True),
         sa.Column("exit_code", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("pid", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("cpu_percent", sa.Float(), nullable=True),
@@ -524,7 +525,11 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_ledger_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger")),
         sa.UniqueConstraint(
-            "attempt_id", "started_at", "sign", name=op.f("uq_ledger_attempt_id_started_at_sign")
+            "attempt_id",
+            "started_at",
+            "sign",
+            "counts_for_fairshare",
+            name=op.f("uq_ledger_attempt_id_started_at_sign_counts_for_fairshare"),
         ),
     )
     with op.batch_alter_table("ledger", schema=None) as batch_op:

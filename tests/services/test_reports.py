@@ -103,3 +103,14 @@ def test_a_malformed_report_is_refused(cluster):
     ):
         response = cluster.http.post(protocol.REPORT_PATH, json=body, headers=cluster.mock.headers)
         assert response.status_code in (413, 422), body
+
+
+def test_why_a_launch_failed_is_for_the_owner_alone(cluster, owner):
+    job = owner.submit()
+    cluster.mock.silent = True
+    cluster.schedule()
+    cluster.mock.report(AttemptFact(1, None, "launch_failed", message="No folder /home/secret."))
+    teammate = cluster.as_user("teammate")
+    assert owner.job(job)["reason"] == "No folder /home/secret."
+    assert teammate.job(job)["reason"] == "It could not be started."
+    assert "secret" not in str(teammate.items("/jobs/1/events"))

@@ -35,6 +35,14 @@ def test_a_start_that_has_gone_stale_is_refused_whole(cluster, owner, admin):
             lambda: admin.post("/nodes/c2/resume"),
         ),
         (lambda: admin.patch("/nodes/c2", cpus=3), lambda: admin.patch("/nodes/c2", cpus=4)),
+        (
+            lambda: admin.patch("/partitions/cpu", nodes="c1"),
+            lambda: admin.patch("/partitions/cpu", nodes="c[1-2]"),
+        ),
+        (
+            lambda: admin.patch("/partitions/cpu", max_time_s=60),
+            lambda: admin.patch("/partitions/cpu", max_time_s=None),
+        ),
     ):
         spoil()
         assert applied(cluster, start) == 0

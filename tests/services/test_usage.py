@@ -107,6 +107,18 @@ def test_time_lost_with_a_node_is_recorded_but_not_charged(make_cluster):
     assert used(owner) == owner.get("/jobs/1/usage")["cpu_seconds"] == 30
 
 
+def test_days_already_charged_are_taken_back_when_the_attempt_is_lost(cluster, owner):
+    job = owner.submit()
+    start_by_hand(cluster, job)
+    cluster.advance(86400)
+    assert sum(row.seconds for row in rows(cluster, ledger)) == 14 * 3600  # up to midnight
+    end(cluster, job, "lost", None, elapsed_s=86400)
+    assert used(owner) == 0
+    cluster.charge()
+    assert used(owner) == owner.get("/jobs/1/usage")["cpu_seconds"] == 0
+    assert sum(r.seconds for r in rows(cluster, ledger) if not r.counts_for_fairshare) == 86400
+
+
 def test_simulated_use_is_not_billable_outside_the_demo(cluster, admin):
     for partition in ("cpu", "local"):
         admin.submit(partition=partition, time_limit_s=10)

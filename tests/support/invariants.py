@@ -87,14 +87,18 @@ def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows):
 
 
 def _time_is_charged_once(attempt_rows, entry_rows):
-    recorded = Counter()
+    recorded, charged = Counter(), Counter()
     reached = {}
     for entry in sorted(entry_rows, key=lambda entry: entry.started_at):
         recorded[entry.attempt_id] += entry.sign * entry.seconds
-        assert entry.started_at >= reached.get((entry.attempt_id, entry.sign), entry.started_at)
-        reached[entry.attempt_id, entry.sign] = entry.ended_at
+        charged[entry.attempt_id] += entry.sign * entry.seconds * entry.counts_for_fairshare
+        kind = (entry.attempt_id, entry.sign, entry.counts_for_fairshare)
+        assert entry.started_at >= reached.get(kind, entry.started_at)
+        reached[kind] = entry.ended_at
     for attempt in attempt_rows:
         assert attempt.unsettled or attempt.charged_until == attempt.ended_at, attempt
         covered = attempt.started_at and attempt.charged_until
         due_s = (attempt.charged_until - attempt.started_at).total_seconds() if covered else 0
         assert recorded[attempt.id] == pytest.approx(due_s, abs=1e-5), attempt
+        free = attempt.outcome == "lost" and not attempt.unsettled
+        assert charged[attempt.id] == pytest.approx(0 if free else due_s, abs=1e-5), attempt
