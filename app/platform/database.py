@@ -73,7 +73,9 @@ class Tx(Session):
     """One transaction, with the time at which it acts."""
 
     def __init__(self, connection: Connection, clock: Clock, memo: dict[str, Any]) -> None:
-        super().__init__(bind=connection, expire_on_commit=False)
+        # By default, a session first used inside a savepoint makes one of its own, and then
+        # fails on closing, after the commit.
+        super().__init__(connection, expire_on_commit=False, join_transaction_mode="rollback_only")
         self._core = connection
         self._clock = clock
         self.now = clock()
