@@ -1,6 +1,7 @@
 """The API process: REST, the pages and the agents' exchanges in one stateless application."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -97,6 +98,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
     context.database.waker.subscribe(deliver)
     _on_terminate(lambda: loop.call_soon_threadsafe(context.listeners.close))
+    gc.freeze()  # or each full collection walks all that was imported
     pulse = asyncio.create_task(_show_listening(context))
     yield
     pulse.cancel()

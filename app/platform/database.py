@@ -5,8 +5,6 @@ A service takes a `Tx` and never commits. Whoever opened the transaction commits
 """
 
 import fcntl
-import json
-import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -19,16 +17,12 @@ from sqlalchemy import (
     BigInteger,
     Connection,
     CursorResult,
-    Engine,
     Executable,
     Row,
     Table,
     bindparam,
-    create_engine,
-    event,
     exc,
     func,
-    make_url,
     select,
     update,
 )
@@ -36,7 +30,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import Session
 
 from app.platform import bulk
-from app.platform.errors import StartupError
+from app.platform.engines import open_engine
 from app.platform.wakeups import Waker
 
 Clock = Callable[[], datetime]
@@ -49,14 +43,6 @@ OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.Time
 _CHUNK = 5000  # well under either database's limit on parameters
 _SNAPSHOT: dict[str, Any] = {"isolation_level": "REPEATABLE READ", "postgresql_readonly": True}
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
-_POSTGRES_DEFAULTS = {
-    "connect_timeout": "5",
-    # Between them these end a connection to a vanished host, and the locks of a frozen client.
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "tcp_user_timeout": "30000",
-    "options": "-c idle_in_transaction_session_timeout=120s",
-}
 
 
 def system_clock() -> datetime:
@@ -153,7 +139,7 @@ class Database:
     def __init__(self, url: str, waker: Waker, clock: Clock = system_clock) -> None:
         self.waker = waker
         self.clock = clock
-        self.engine = _engine(url)
+        self.engine = open_engine(url)
         self._memo: dict[str, Any] = {}
         self._file = self.engine.url.database if self.engine.name == "sqlite" else None
         self._writer = threading.Lock()
@@ -202,43 +188,3 @@ class Database:
         with self._writer, path.open("ab") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
-
-
-def _read_json(text: str | bytes) -> Any:
-    """A damaged value reads as None, and so fails where its own row is used and not the query."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return None
-
-
-def _engine(text: str) -> Engine:
-    url = make_url(text)
-    if url.get_backend_name() != "sqlite":
-        return create_engine(
-            url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query}),
-            hide_parameters=True,  # or a logged error would quote users' scripts and secrets
-            pool_pre_ping=True,
-            pool_size=10,
-            max_overflow=5,
-            json_deserializer=_read_json,
-        )
-    if sqlite3.sqlite_version_info < (3, 35):
-        raise StartupError(
-            f"This Python has SQLite {sqlite3.sqlite_version}, and Fairgate needs 3.35 or later."
-        )
-    engine = create_engine(
-        url,
-        connect_args={"timeout": 30},
-        hide_parameters=True,
-        max_overflow=-1,
-        json_deserializer=_read_json,
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.isolation_level = None  # `Database` says when a transaction begins
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    return engine

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from anyio import to_thread
@@ -11,29 +12,44 @@ from app.platform.database import OUTAGES
 Asked = TypeVar("Asked")
 Answer = TypeVar("Answer")
 
+_MOST = 100
+
 
 class Batcher(Generic[Asked, Answer]):
-    """A lone caller waits for nobody: a batch is whoever arrived while the one before ran."""
+    """A batch is whoever arrived while the one before ran, so a lone caller waits for nobody.
+
+    Callers that send again as soon as they are answered would split into small batches that take
+    turns. With `linger_s`, a batch waits that long for as many callers as there were a moment ago.
+    """
 
     def __init__(
-        self, run: Callable[[list[Asked]], Sequence[Answer | Exception]], most: int = 100
+        self, run: Callable[[list[Asked]], Sequence[Answer | Exception]], linger_s: float = 0
     ) -> None:
         self._run = run
-        self._most = most
+        self._linger_s = linger_s
+        self._expected = 1
+        self._all_here = asyncio.Event()
         self._waiting: list[tuple[Asked, asyncio.Future[Answer]]] = []
         self._draining: asyncio.Task[None] | None = None
 
     async def __call__(self, asked: Asked) -> Answer:
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append((asked, future))
+        if len(self._waiting) >= self._expected:
+            self._all_here.set()
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await future
 
     async def _drain(self) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+            if self._linger_s and len(self._waiting) < self._expected:
+                self._all_here = asyncio.Event()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._all_here.wait(), self._linger_s)
+            batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
             answers = await to_thread.run_sync(self._answer, [asked for asked, _ in batch])
+            self._expected = min(len(batch) + len(self._waiting), _MOST)
             for (_, future), answer in zip(batch, answers, strict=True):
                 if future.done():  # its request went away
                     continue
