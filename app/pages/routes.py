@@ -5,7 +5,19 @@ from contextlib import suppress
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from app.pages import home, job, nodes, partitions, people, profile, queue, sign_in, submit, usage
+from app.pages import (
+    agents,
+    home,
+    job,
+    nodes,
+    partitions,
+    people,
+    profile,
+    queue,
+    sign_in,
+    submit,
+    usage,
+)
 from app.pages.access import same_origin, signed_in
 from app.pages.rendering import is_refresh, link, redirect, render
 from app.platform.database import OUTAGES
@@ -15,7 +27,7 @@ from app.web.context import context_of
 router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin)])
 router.include_router(sign_in.public)
 # `submit` comes before `job`, which would take the "new" of /jobs/new for a job's label.
-for page in (sign_in, home, queue, submit, job, partitions, nodes, usage, profile, people):
+for page in (sign_in, home, queue, submit, job, partitions, nodes, agents, usage, profile, people):
     router.include_router(page.router, dependencies=[Depends(signed_in)])
 
 
