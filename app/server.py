@@ -48,7 +48,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         lifespan=_lifespan,
     )
     app.state.context = Context(runtime)
-    app.include_router(api.router)
+    api.add_routes(app)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=STATIC), name="static")
     for kind in (Refusal, RequestValidationError, HTTPException, *OUTAGES, Exception):

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 
 from app.identity.caller import Caller
 from app.inventory.agents import AgentCaller
@@ -11,23 +11,33 @@ from app.platform.errors import Unauthenticated
 from app.platform.schemas import MAX_LIMIT
 from app.web.context import context_of
 
-# REST takes no cookie, so no other site can make a browser call it.
-Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+class _UserToken(HTTPBearer):
+    """The security scheme and the check in one, since each dependency costs every request.
+
+    REST takes no cookie, so no other site can make a browser call it.
+    """
+
+    async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
+        if not (secret := _secret(request)):
+            raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
+        if caller := await context_of(request).find_caller(secret):
+            return caller
+        raise Unauthenticated("That token is unknown, expired or revoked. Make a new one.")
 
 
-async def signed_in(request: Request, bearer: Bearer) -> Caller:
-    if bearer is None:
-        raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
-    if caller := await context_of(request).find_caller(bearer.credentials):
-        return caller
-    raise Unauthenticated("That token is unknown, expired or revoked. Make a new one.")
-
-
-async def enrolled(request: Request, bearer: Bearer) -> AgentCaller:
-    if bearer and (agent := await context_of(request).find_agent(bearer.credentials)):
+async def enrolled(request: Request) -> AgentCaller:
+    if (secret := _secret(request)) and (agent := await context_of(request).find_agent(secret)):
         return agent
     raise Unauthenticated("That is not an agent's token, or it has been revoked.")
 
+
+def _secret(request: Request) -> str:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+signed_in = _UserToken(scheme_name="Token")
 
 Who = Annotated[Caller, Depends(signed_in)]
 Agent = Annotated[AgentCaller, Depends(enrolled)]

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from app.accounting import usage
@@ -9,28 +9,38 @@ from app.api.access import Cursor, Limit, Who
 from app.jobs import control, output, views
 from app.jobs.schemas import AttemptView, EventView, JobFilter, JobRequest, JobView
 from app.jobs.submitting import Submit
+from app.platform.errors import Invalid
 from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
 from app.platform.tables import MAX_ID
 from app.scheduling import preview
 from app.scheduling.schemas import Preview
 from app.web import filters
-from app.web.context import Ctx, Db
+from app.web.context import Ctx, Db, context_of
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
+_MAX_KEY = 255
+_KEY_PARAMETER = {
+    "parameters": [
+        {
+            "name": "Idempotency-Key",
+            "in": "header",
+            "schema": {"type": "string", "maxLength": _MAX_KEY},
+        }
+    ]
+}
 
-@router.post("", status_code=201)
-async def submit_job(
-    request: JobRequest,
-    caller: Who,
-    context: Ctx,
-    response: Response,
-    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
-) -> JobView:
+
+@router.post("", status_code=201, response_model=JobView, openapi_extra=_KEY_PARAMETER)
+async def submit_job(asked: JobRequest, caller: Who, request: Request) -> Response:
     """Answers once the job is on disk. For an array, the answer is its first task."""
-    job = await context.submit(Submit(caller, request, idempotency_key or None))
-    response.headers["Location"] = f"/api/v1/jobs/{job.id}"
-    return job
+    # The busiest route reads its own header and writes its own answer, which is cheaper.
+    key = request.headers.get("idempotency-key") or None
+    if key and len(key) > _MAX_KEY:
+        raise Invalid(f"An Idempotency-Key may be {_MAX_KEY} characters.", field="Idempotency-Key")
+    job = await context_of(request).submit(Submit(caller, asked, key))
+    headers = {"Location": f"/api/v1/jobs/{job.id}"}
+    return Response(job.model_dump_json(), 201, headers, media_type="application/json")
 
 
 @router.post("/preview")

@@ -1,6 +1,8 @@
 """Gathers the routes. One under `/api/v1` needs a token unless it is listed as public here."""
 
-from fastapi import APIRouter, Depends
+from typing import Any
+
+from fastapi import Depends, FastAPI
 
 from app.api import agents, enrolment, inventory, jobs, operations, people, site, usage
 from app.api.access import signed_in
@@ -8,9 +10,17 @@ from app.web.problems import Problem
 
 PREFIX = "/api/v1"
 
-router = APIRouter(responses={"4XX": {"model": Problem, "description": "A problem document."}})
-for feature in (jobs, inventory, enrolment, people, usage, site):
-    router.include_router(feature.router, prefix=PREFIX, dependencies=[Depends(signed_in)])
-router.include_router(people.public, prefix=PREFIX)
-router.include_router(agents.router)
-router.include_router(operations.router)
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "A problem document."}
+}
+
+
+def add_routes(app: FastAPI) -> None:
+    """Straight onto the application, busiest first: each level of routers costs every request."""
+    private = [Depends(signed_in)]
+    app.include_router(jobs.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
+    app.include_router(agents.router)
+    for feature in (inventory, enrolment, people, usage, site):
+        app.include_router(feature.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
+    app.include_router(people.public, prefix=PREFIX, responses=_REFUSALS)
+    app.include_router(operations.router, responses=_REFUSALS)
