@@ -7,7 +7,7 @@ from fastapi.security import HTTPBearer
 
 from app.identity.caller import Caller
 from app.inventory.agents import AgentCaller
-from app.platform.errors import Unauthenticated
+from app.platform.errors import Invalid, Unauthenticated, suggest
 from app.platform.schemas import MAX_LIMIT
 from app.web.context import context_of
 
@@ -21,15 +21,25 @@ class _UserToken(HTTPBearer):
     async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
         if not (secret := _secret(request)):
             raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
-        if caller := await context_of(request).find_caller(secret):
-            return caller
-        raise Unauthenticated("That token is unknown, expired or revoked. Make a new one.")
+        if not (caller := await context_of(request).find_caller(secret)):
+            raise Unauthenticated("That token is unknown, expired or revoked. Make a new one.")
+        if request.scope["query_string"]:
+            _refuse_unknown_parameters(request)
+        return caller
 
 
 async def enrolled(request: Request) -> AgentCaller:
     if (secret := _secret(request)) and (agent := await context_of(request).find_agent(secret)):
         return agent
     raise Unauthenticated("That is not an agent's token, or it has been revoked.")
+
+
+def _refuse_unknown_parameters(request: Request) -> None:
+    """Or a mistyped filter would answer with everything."""
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    for name in request.query_params.keys() - known:
+        hint = suggest(name, known)
+        raise Invalid(f"This route takes no parameter {name[:40]}.{hint}", field=name[:40])
 
 
 def _secret(request: Request) -> str:

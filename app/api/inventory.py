@@ -55,7 +55,7 @@ def get_node(name: str, db: Db) -> NodeView:
 @router.patch("/nodes/{name}")
 def change_node(name: str, change: NodeChange, caller: Who, db: Db) -> NodeView:
     with db.write() as tx:
-        nodes.change_nodes(tx, caller, [name], change)
+        occupancy.change_nodes(tx, caller, [name], change)
         return occupancy.get_node(tx, name)
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 from sqlmodel import select as select_model
 
 from app.identity import accounts as account_service
 from app.identity import audit
 from app.identity.caller import Caller
-from app.identity.models import User, accounts, memberships, users
+from app.identity.models import User, accounts, memberships, tokens, users
 from app.identity.schemas import UserChange, UserSpec, UserView
 from app.platform.database import Record, Tx, chunks
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
@@ -83,6 +83,8 @@ def change_user(tx: Tx, caller: Caller, name: str, change: UserChange) -> UserVi
     admins = select(func.count()).where(users.c.role == "admin", ~users.c.disabled)
     if was_admin and not tx.run(admins).scalar():
         raise Conflict(f"{name} is the only admin. Make someone else an admin first.")
+    if user.disabled:  # so that enabling the user again does not revive a stolen credential
+        tx.run(delete(tokens).where(tokens.c.user_id == user.id))
     audit.record(tx, caller, "user.change", name, **given)
     return get_user(tx, caller, name)
 

@@ -1,6 +1,7 @@
 """Whether a job could ever run in a partition and, if not, the nearest request that could."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -134,7 +135,9 @@ def misfit(site: Catalog, needs: Shape, reading: Reading, partition: Partition) 
     if not within(shape.time_limit_s, partition.max_time_s):
         over.append((_TIME, shape.time_limit_s, partition.max_time_s))
     if cuts is None or not over:
-        return Misfit(1, None, _no_nearest(site, shape, partition.name))
+        return _default_too_large(site, shape, reading, partition) or Misfit(
+            1, None, _no_nearest(site, shape, partition.name)
+        )
     return Misfit(
         nearness + math.prod(most / wanted for _, wanted, most in over),
         over[0][0].option,
@@ -177,11 +180,28 @@ def _too_much(over: Sequence[tuple[_Size, int, int]], partition: str, gpu_type: 
     for size, asked, most in over:
         show = size.write if size.show(asked) == size.show(most) else size.show
         wanted.append(f"{show(asked)} {size.what}")
-        limits.append(f"{show(most)} {size.what}" if len(over) > 1 else show(most))
+        what = re.sub(r"^(\w+)s\b", r"\1", size.what) if most == 1 else size.what
+        limits.append(f"{show(most)} {what}" if len(over) > 1 else show(most))
         flags.append(size.flag.format(type=f"{gpu_type}:" if gpu_type else "") + size.write(most))
     return (
         f"It asks for {' and '.join(wanted)}, and the most that fits in {partition} is "
         f"{' and '.join(limits)}. Ask for {' '.join(flags)}."
+    )
+
+
+def _default_too_large(
+    site: Catalog, shape: Shape, reading: Reading, partition: Partition
+) -> Misfit | None:
+    usual_mb = shape.memory_per_cpu_mb
+    if not usual_mb or reading.options.memory_per_cpu_mb is not None:
+        return None
+    if not _placed(site, replace(shape, memory_per_cpu_mb=None), partition.name):
+        return None
+    return Misfit(
+        2,
+        "memory_mb",
+        f"It would get {partition.name}'s default of {units.human_memory(usual_mb)} of memory for "
+        "each CPU, which is more than a node there has. Ask for what it needs with --mem.",
     )
 
 

@@ -8,6 +8,7 @@ from app.engine.model import Free
 from app.engine.planning import Start, within
 from app.engine.pools import suits
 from app.formats import hostlist
+from app.identity.models import users
 from app.inventory import catalog, nodes
 from app.inventory.catalog import Catalog
 from app.jobs import holdings, states
@@ -20,6 +21,11 @@ from app.platform.wakeups import agent_topic
 
 _JOBS = select(jobs.c.id, jobs.c.shape_key, jobs.c.attempt_count, jobs.c.state).where(
     among(jobs.c.id)
+)
+_NOT_ADMINS = (
+    select(jobs.c.id)
+    .join(users, users.c.id == jobs.c.user_id)
+    .where(among(jobs.c.id), (users.c.role != "admin") | users.c.disabled)
 )
 
 
@@ -38,9 +44,28 @@ def apply_starts(tx: Tx, starts: Sequence[Start]) -> list[Start]:
         unchanged = job and job.shape_key == start.shape.key and _allowed(start, site)
         if job and unchanged and _take(start, hosts, free):
             granted.append((start, job.attempt_count + 1))
+    granted = _without_local_intruders(tx, granted, site)
     if granted:
         _record(tx, granted, hosts)
     return [start for start, _ in granted]
+
+
+def _without_local_intruders(
+    tx: Tx, granted: list[tuple[Start, int]], site: Catalog
+) -> list[tuple[Start, int]]:
+    """Cancels a job bound for a local node whose owner has stopped being an admin."""
+    local = [
+        start.job_id
+        for start, _ in granted
+        if not site.demo and any(site.nodes[each.node].local for each in start.allocations)
+    ]
+    if not local:
+        return granted
+    reason = "Only admins may use the server's own node, and its owner is no longer one."
+    values = {"reason": reason, "ended_at": tx.now}
+    moves = [Move(job_id, reason, values) for job_id in tx.run_among(_NOT_ADMINS, local).scalars()]
+    cancelled = states.transition(tx, moves, "cancelled")
+    return [(start, number) for start, number in granted if start.job_id not in cancelled]
 
 
 def _allowed(start: Start, site: Catalog) -> bool:

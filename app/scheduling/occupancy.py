@@ -6,11 +6,13 @@ from typing import Any
 
 from sqlalchemy import Select, case, func, select
 
+from app.engine.model import Free
 from app.formats import units
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
 from app.inventory import nodes as node_service
 from app.inventory.models import nodes, partition_nodes, partitions
+from app.inventory.schemas import NodeChange
 from app.jobs import holdings
 from app.jobs.models import allocations, attempts, jobs
 from app.platform.database import Record, Tx
@@ -57,6 +59,23 @@ def get_node(tx: Tx, name: str) -> NodeView:
     for view in get_nodes(tx, [name]):
         return view
     raise NotFound(f"There is no node {name}.")
+
+
+def change_nodes(tx: Tx, caller: Caller, names: Sequence[str], change: NodeChange) -> None:
+    """Refuses to take from a node what its jobs hold, or to change what runs them."""
+    caller.require_admin("change nodes")
+    tx.lock(node_service.QUEUE_LOCK)
+    rows = node_service.find_all(tx, names)
+    given = change.model_dump(exclude_unset=True)
+    left: dict[str, Free] = {}
+    for _, held in holdings.on_nodes(tx, [row.id for row in rows.values()]):
+        row = rows[held.node]
+        new = node_service.spec_of(row).model_copy(update=given)
+        free = left.get(held.node) or Free(new.cpus * 1000, new.memory_mb, tuple(range(new.gpus)))
+        if not free.holds(held) or (new.mock, new.local) != (row.mock, row.local):
+            raise Conflict(f"{held.node} is running jobs that this would undercut. Drain it first.")
+        left[held.node] = free.less(held)
+    node_service.change_nodes(tx, caller, names, change)
 
 
 def retire_node(tx: Tx, caller: Caller, name: str, reason: str) -> None:

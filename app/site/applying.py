@@ -15,11 +15,13 @@ from app.formats import hostlist
 from app.identity import accounts, users
 from app.identity.caller import Caller
 from app.identity.schemas import AccountChange, AccountSpec, UserChange, UserSpec
-from app.inventory import nodes, partitions, site
+from app.inventory import catalog, nodes, partitions, site
 from app.inventory.schemas import PartitionChange, SiteSpec
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, Refusal
 from app.policy import versions
+from app.scheduling import occupancy
+from app.site.cautions import cautions
 from app.site.document import FILE_KEYS, MAX_ENTRIES, Place, SiteFile
 from app.site.snapshot import Snapshot, in_file_terms, take_snapshot
 
@@ -49,6 +51,7 @@ def apply_site_file(tx: Tx, caller: Caller, file: SiteFile) -> Applied:
     work.apply_partitions()
     work.apply_people()
     work.apply_rules()
+    work.applied.warnings += cautions(file, catalog.load(tx))
     return work.applied
 
 
@@ -82,7 +85,7 @@ class _Application:
                 for some in alike.values():
                     old = self.now.nodes.get(some[0])
                     if self._differs("node", hostlist.fold(some), old, spec):
-                        save = nodes.change_nodes if old else nodes.create_nodes
+                        save = occupancy.change_nodes if old else nodes.create_nodes
                         save(self.tx, self.caller, some, spec)
         if retired := seen & self.now.retired:
             self.applied.warnings.append(
@@ -108,11 +111,6 @@ class _Application:
                     partitions.change_partition(self.tx, self.caller, spec.name, change)
                 else:
                     partitions.create_partition(self.tx, self.caller, spec)
-            if spec.overcommit_for_gpus:
-                self.applied.warnings.append(
-                    f"Partition {spec.name}: overcommit_for_gpus is stored, but this release "
-                    "never overcommits CPUs."
-                )
 
     def apply_people(self) -> None:
         """Users come before the accounts that list them, and get their default accounts after."""

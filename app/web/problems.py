@@ -82,5 +82,8 @@ def _malformed(error: RequestValidationError) -> Invalid:
     if first["type"] == "json_invalid":
         return Invalid(f"The body is not JSON: {first['ctx']['error']}, at byte {first['loc'][1]}.")
     if tuple(first["loc"]) == ("body",) and first["type"] != "value_error":
-        return Invalid("Send a JSON object, with the header Content-Type: application/json.")
+        return Invalid(
+            "Send a JSON object, with the header Content-Type: application/json. "
+            "An empty one, {}, is answered with the fields that it needs."
+        )
     return invalid({**each, "loc": each["loc"][1:]} for each in error.errors())

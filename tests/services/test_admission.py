@@ -230,3 +230,14 @@ def test_a_preview_quotes_the_cost_and_whether_the_job_would_start(cluster, owne
     owner.submit(cpus_per_task=4)
     cluster.settle()
     assert not preview(owner, "-c 1")["quote"]["starts_now"]
+
+
+def test_a_job_queued_for_the_local_node_is_cancelled_once_its_owner_is_no_admin(cluster, admin):
+    for name, change in (("owner", {"role": "researcher"}), ("teammate", {"disabled": True})):
+        admin.patch(f"/users/{name}", role="admin")
+        job = cluster.as_user(name).submit(partition="local")
+        admin.patch(f"/users/{name}", **change)
+        cluster.settle()
+        ended = admin.job(job)
+        assert (ended["state"], ended["attempt_count"]) == ("cancelled", 0)
+        assert "no longer" in ended["reason"]

@@ -126,4 +126,12 @@ def test_a_disabled_user_has_no_way_in(cluster, owner, admin):
     with pytest.raises(Unauthenticated):
         spend(cluster, link)
     admin.patch("/users/owner", disabled=False)
-    owner.get("/me")
+    assert sign_in(cluster).status_code == 201
+
+
+def test_enabling_a_user_again_does_not_revive_their_token_or_link(cluster, admin, owner):
+    link = admin.post("/users/owner/sign-in-link")["url"]
+    admin.patch("/users/owner", disabled=True)
+    admin.patch("/users/owner", disabled=False)
+    owner.refused(401, "GET", "/me")
+    assert cluster.browser().post(link).status_code == 401

@@ -84,11 +84,11 @@ def test_a_retired_node_is_gone_until_it_is_resumed_into_its_old_partition(clust
     assert states(owner, job) == ["completed"]
 
 
-def test_a_node_that_shrinks_under_its_jobs_takes_no_more(cluster, owner, admin):
+def test_a_node_that_shrinks_to_its_jobs_takes_no_more(cluster, owner, admin):
     asked = {"node_list": "c1", "time_limit_s": 60, "memory_mb": 1}
     owner.submit(cpus_per_task=3, **asked)
     cluster.settle()
-    assert admin.patch("/nodes/c1", cpus=2)["state"] == "allocated"
+    assert admin.patch("/nodes/c1", cpus=3)["state"] == "allocated"
     job = owner.submit(**asked)
     cluster.settle()
     assert (states(owner, job), owner.get("/partitions/cpu")["free_cpus"]) == (["pending"], 4)
@@ -132,3 +132,12 @@ def test_partitions_are_made_changed_and_removed(owner, admin):
     admin.call("DELETE", "/partitions/short")
     owner.refused(404, "GET", "/partitions/short")
     assert owner.job(job)["partition"] == "short"
+
+
+def test_a_node_keeps_what_its_jobs_hold(cluster, admin, owner):
+    for _ in range(2):
+        owner.submit(gpus=1, cpus_per_task=2, memory_mb=1024, time_limit_s=60)
+    cluster.settle()
+    for change in ({"cpus": 3}, {"memory_mb": 2047}, {"gpus": 1}, {"mock": False}):
+        assert "Drain it first" in admin.refused(409, "PATCH", "/nodes/g1", json=change)["detail"]
+    assert admin.patch("/nodes/g1", cpus=4, memory_mb=2048, gpus=2)["state"] == "allocated"

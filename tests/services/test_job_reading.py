@@ -85,3 +85,8 @@ def test_each_attempt_has_its_own_output(cluster, owner):
     cluster.mock.upload(order_for(cluster, job).attempt_id, 0, b"second")
     assert (owner.output(job), owner.get("/jobs/1/output", attempt=1)) == ("second", "first")
     owner.refused(404, "GET", "/jobs/1/output?attempt=3")
+
+
+def test_a_mistyped_filter_is_refused_and_not_ignored(owner):
+    problem = owner.refused(422, "GET", "/jobs", params={"status": "failed"})
+    assert (problem["field"], "Did you mean state?" in problem["detail"]) == ("status", True)

@@ -125,3 +125,15 @@ def test_whatever_sizes_are_asked_for_the_advice_is_accepted(cluster):
                 assert refusal(mended) == "", (fields, message)
                 advised += 1
     assert advised > 150
+
+
+def test_a_default_memory_that_no_node_has_is_named_as_the_cause(admin, owner):
+    admin.patch("/partitions/cpu", default_memory_per_cpu_mb=102400)
+    problem = owner.refused(422, "POST", "/jobs", json={"script": "true", "partition": "cpu"})
+    assert "cpu's default of 100 GB" in problem["detail"]
+    assert owner.submit(partition="cpu", memory_mb=100)["state"] == "pending"
+
+
+def test_a_limit_of_one_is_in_the_singular(admin):
+    request = {"script": "#PBS -l nodes=2:ppn=4\ntrue", "partition": "local"}
+    assert "is 1 node and 2 tasks" in admin.refused(422, "POST", "/jobs", json=request)["detail"]

@@ -219,3 +219,15 @@ def test_the_demo_holds_both_clusters_and_this_machine_and_admits_its_samples(ma
     assert len({job["array_id"] or job["id"] for job in jobs}) == len(demo._SAMPLE_JOBS)
     assert all("% limit" in job["reason"] for job in jobs if job["state"] == "pending")
     assert all(cluster.as_user(name).get("/me")["accounts"] for name in demo.ROLES)
+
+
+def test_what_is_legal_but_probably_a_slip_is_warned_of(admin):
+    file = (
+        '[[nodes]]\nnames = "stray"\ncpus = 1\nmemory = "1G"\n'
+        '[[partitions]]\nname = "p"\nnodes = "c1"\nmax_time = "24:00"\n'
+        'default_memory_per_cpu = "100G"\n'
+    )
+    minutes, stray, memory = admin.post("/site/apply", file=file)["warnings"]
+    assert minutes == 'Line 8: max_time = "24:00" means minutes. For hours, write "24:00:00".'
+    assert "stray is in no partition" in stray
+    assert "more than its largest node's 8 GB" in memory
