@@ -20,6 +20,7 @@ from starlette.exceptions import HTTPException
 
 from app import protocol
 from app.api import routes as api
+from app.api.express import ExpressLane
 from app.pages import routes as pages
 from app.platform.database import OUTAGES
 from app.platform.errors import Refusal, StartupError, first_line
@@ -56,12 +57,17 @@ def create_app(runtime: Runtime) -> FastAPI:
     return app
 
 
+def served(app: FastAPI) -> Guard:
+    """The application as the network sees it."""
+    return Guard(ExpressLane(app, lambda: app.state.context))
+
+
 def application() -> Guard:
     """What uvicorn calls, once in each API process."""
     try:
         settings = load_settings()
         configure_logging(settings)
-        return Guard(create_app(open_runtime(settings)))
+        return served(create_app(open_runtime(settings)))
     except StartupError as error:
         sys.exit(f"fairgate: {error}")
 

@@ -9,7 +9,7 @@ from app.identity.caller import Caller
 from app.inventory.agents import AgentCaller
 from app.platform.errors import Invalid, Unauthenticated, suggest
 from app.platform.schemas import MAX_LIMIT
-from app.web.context import context_of
+from app.web.context import bad_token, context_of
 
 
 class _UserToken(HTTPBearer):
@@ -19,17 +19,17 @@ class _UserToken(HTTPBearer):
     """
 
     async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
-        if not (secret := _secret(request)):
+        if not (secret := secret_of(request)):
             raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
         if not (caller := await context_of(request).find_caller(secret)):
-            raise Unauthenticated("That token is unknown, expired or revoked. Make a new one.")
+            raise bad_token()
         if request.scope["query_string"]:
             _refuse_unknown_parameters(request)
         return caller
 
 
 async def enrolled(request: Request) -> AgentCaller:
-    if (secret := _secret(request)) and (agent := await context_of(request).find_agent(secret)):
+    if (secret := secret_of(request)) and (agent := await context_of(request).find_agent(secret)):
         return agent
     raise Unauthenticated("That is not an agent's token, or it has been revoked.")
 
@@ -42,7 +42,7 @@ def _refuse_unknown_parameters(request: Request) -> None:
         raise Invalid(f"This route takes no parameter {name[:40]}.{hint}", field=name[:40])
 
 
-def _secret(request: Request) -> str:
+def secret_of(request: Request) -> str:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
 

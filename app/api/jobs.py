@@ -34,11 +34,19 @@ _KEY_PARAMETER = {
 @router.post("", status_code=201, response_model=JobView, openapi_extra=_KEY_PARAMETER)
 async def submit_job(asked: JobRequest, caller: Who, request: Request) -> Response:
     """Answers once the job is on disk. For an array, the answer is its first task."""
-    # The busiest route reads its own header and writes its own answer, which is cheaper.
+    return created(
+        await context_of(request).submit(Submit(caller, asked, idempotency_key(request)))
+    )
+
+
+def idempotency_key(request: Request) -> str | None:
     key = request.headers.get("idempotency-key") or None
     if key and len(key) > _MAX_KEY:
         raise Invalid(f"An Idempotency-Key may be {_MAX_KEY} characters.", field="Idempotency-Key")
-    job = await context_of(request).submit(Submit(caller, asked, key))
+    return key
+
+
+def created(job: JobView) -> Response:
     headers = {"Location": f"/api/v1/jobs/{job.id}"}
     return Response(job.model_dump_json(), 201, headers, media_type="application/json")
 

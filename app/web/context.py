@@ -1,6 +1,6 @@
 """What a request handler is handed."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
@@ -9,14 +9,22 @@ from app.identity.caller import Caller
 from app.inventory import agents
 from app.inventory.agents import AgentCaller
 from app.jobs import reports, submitting, views
-from app.jobs.schemas import JobView
+from app.jobs.schemas import JobRequest, JobView
 from app.jobs.submitting import Submit
-from app.platform.database import OUTAGES, Database
-from app.platform.errors import Refusal
+from app.platform.database import OUTAGES, Database, Tx
+from app.platform.errors import Refusal, Unauthenticated
 from app.platform.runtime import Runtime
 from app.platform.wakeups import Listeners
 from app.protocol import Report
 from app.web.batching import Batcher
+
+
+class Unverified(NamedTuple):
+    """A submission whose API token is checked in its batch, which saves a transaction."""
+
+    secret: str
+    request: JobRequest
+    idempotency_key: str | None
 
 
 class Context:
@@ -42,18 +50,22 @@ class Context:
             found = {secret: agents.holder(tx, secret) for secret in set(secrets)}
         return [found[secret] for secret in secrets]
 
-    def _submit(self, batch: list[Submit]) -> list[JobView | Exception]:
+    def _submit(self, batch: list[Submit | Unverified]) -> list[JobView | Exception]:
         with self.database.read() as tx:
-            judged = [(submit, submitting.judge(tx, submit)) for submit in batch]
+            verified = [each if isinstance(each, Submit) else _verify(tx, each) for each in batch]
+            judged = [(each, submitting.judge(tx, each)) for each in verified if each]
+        if not judged:
+            return [bad_token() for _ in batch]
         with self.database.write() as tx:
             results = submitting.store(tx, judged)
             readers = {
                 job_id: submit.caller
-                for job_id, submit in zip(results, batch, strict=True)
+                for job_id, (submit, _) in zip(results, judged, strict=True)
                 if isinstance(job_id, int)
             }
             made = views.views_by_id(tx, readers)
-        return [each if isinstance(each, Refusal) else made[each] for each in results]
+        answers = (each if isinstance(each, Refusal) else made[each] for each in results)
+        return [next(answers) if each else bad_token() for each in verified]
 
     def _report(self, batch: list[tuple[AgentCaller, Report]]) -> list[None]:
         try:
@@ -65,6 +77,15 @@ class Context:
                 reports.record_heartbeats(tx, batch)
             raise
         return [None] * len(batch)
+
+
+def _verify(tx: Tx, asked: Unverified) -> Submit | None:
+    caller = tx.once(("token", asked.secret), lambda: tokens.holder(tx, asked.secret, "api"))
+    return Submit(caller, asked.request, asked.idempotency_key) if caller else None
+
+
+def bad_token() -> Unauthenticated:
+    return Unauthenticated("That token is unknown, expired or revoked. Make a new one.")
 
 
 def context_of(request: Request) -> Context:

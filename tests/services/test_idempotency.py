@@ -1,9 +1,13 @@
+import asyncio
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from app.jobs import submitting
 from app.jobs.schemas import JobRequest
 from app.jobs.submitting import Submit
 from app.site.setup import caller_named
+from app.web.context import Unverified
+from tests.support.rest import Rest
 
 KEY = {"Idempotency-Key": "one"}
 
@@ -50,3 +54,41 @@ def test_repeats_at_the_same_moment_make_one_job(cluster, owner):
     assert {(first, last) for first, _, last in answers} == {(1, 1)}
     assert sorted(own for _, own, _ in answers) == list(range(2, 14))
     assert len(owner.items("/jobs")) == 13
+
+
+def test_the_express_lane_and_the_ordinary_route_answer_alike(cluster, owner):
+    stranger = Rest(cluster.http, "fg_made-up")
+    for caller, status, body in (
+        (owner, 201, {"script": "#SBATCH -c 2\ntrue", "name": "same"}),
+        (owner, 422, {"script": "true", "cpus_per_task": 99}),
+        (owner, 422, {"script": "true", "cpus": 1}),
+        (owner, 403, {"script": "true", "account": "other"}),
+        (stranger, 401, {"script": "true"}),
+        (stranger, 401, {}),
+    ):
+        express, ordinary = (
+            caller.send(
+                "POST",
+                "/jobs",
+                content=json.dumps(body),
+                headers={"Content-Type": kind, "Idempotency-Key": str(body)},
+            )
+            for kind in ("application/json", "application/json; charset=utf-8")
+        )
+        assert express.status_code == ordinary.status_code == status
+        assert (express.json(), express.headers) == (ordinary.json(), ordinary.headers)
+    assert len(owner.items("/jobs")) == 1
+
+
+def test_a_bad_token_in_a_batch_takes_no_one_elses_answer(cluster, owner):
+    batch = [
+        Unverified(secret, JobRequest(script="true", name=name), None)
+        for secret, name in (("bad", "a"), (owner.token, "b"), ("bad", "c"), (owner.token, "d"))
+    ]
+
+    async def together():
+        calls = map(cluster.app.state.context.submit, batch)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    answers = asyncio.run(together())
+    assert [getattr(each, "name", None) or each.status for each in answers] == [401, "b", 401, "d"]

@@ -23,11 +23,10 @@ from app.platform.settings import Settings
 from app.platform.wakeups import DirectWaker
 from app.scheduling import silence
 from app.scheduling.scheduler import Scheduler
-from app.server import create_app
+from app.server import create_app, served
 from app.site import setup
 from app.site.document import read_site_file
 from app.web.context import Context
-from app.web.guard import Guard
 from tests.support.rest import Rest
 from workers.agent.core import Core
 from workers.agent.mock import MockRunner
@@ -123,7 +122,7 @@ class Cluster:
 
     def browser(self):
         """A client with its own cookies."""
-        return TestClient(Guard(self.app), follow_redirects=False)
+        return TestClient(served(self.app), follow_redirects=False)
 
     def as_user(self, name):
         if name not in self._users:
