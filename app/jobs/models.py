@@ -26,7 +26,7 @@ class Submission(SQLModel, table=True):
     """The script and the request, once for all the tasks of an array. Its id is its first job's."""
 
     __tablename__ = "submissions"
-    __table_args__ = (UniqueConstraint("user_id", "idempotency_key"),)
+    __table_args__ = (UniqueConstraint("idempotency_key", "user_id"),)
 
     id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
     user_id: int = reference("users.id")

@@ -286,7 +286,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_submissions_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_submissions")),
         sa.UniqueConstraint(
-            "user_id", "idempotency_key", name=op.f("uq_submissions_user_id_idempotency_key")
+            "idempotency_key", "user_id", name=op.f("uq_submissions_idempotency_key_user_id")
         ),
     )
     op.create_table(
