@@ -132,4 +132,6 @@ async def _show_listening(context: Context) -> None:
             await to_thread.run_sync(record)
         except OUTAGES as error:
             log.warning("Cannot write to the database: %s", first_line(error))
+        except Exception:  # without this pulse, no silent node is ever given up
+            log.exception("Cannot record that the API is listening.")
         await asyncio.sleep(context.settings.pulse_s)

@@ -5,21 +5,20 @@ import json
 import re
 import time
 import uuid
-from typing import Any
 from urllib.parse import urlsplit
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
 
-def submit_all(url: str, token: str, request: dict[str, Any], count: int, clients: int) -> float:
+def submit_all(url: str, token: str, script: str, count: int, clients: int) -> float:
     """Each client waits for its answer before it sends again. Returns the seconds that it took."""
     address = urlsplit(url)
-    body = json.dumps(request)
     turns = iter(range(count))
 
     async def client() -> None:
         reader, writer = await asyncio.open_connection(address.hostname, address.port)
-        for _ in turns:
+        for turn in turns:
+            body = json.dumps({"script": f"{script}# {turn}\n"})
             writer.write(
                 f"POST /api/v1/jobs HTTP/1.1\r\nHost: {address.netloc}\r\n"
                 f"Authorization: Bearer {token}\r\nIdempotency-Key: {uuid.uuid4()}\r\n"

@@ -17,7 +17,7 @@ class Figure:
             aim = f"aim: under {self.at_most:g}, {_verdict(self.value < self.at_most)}"
         if self.at_least is not None:
             aim = f"aim: {self.at_least:g} or more, {_verdict(self.value >= self.at_least)}"
-        return f"{self.what:<62} {self.value:>8.1f} {self.unit:<9} {aim}".rstrip()
+        return f"{self.what:<68} {self.value:>8.1f} {self.unit:<9} {aim}".rstrip()
 
 
 def _verdict(met: bool) -> str:

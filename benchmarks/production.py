@@ -76,13 +76,16 @@ def take_on() -> Iterator[Figure]:
 
 
 def submission_rate() -> Iterator[Figure]:
-    """Single jobs, each with its own Idempotency-Key, which are scheduled and started meanwhile."""
+    """Single jobs, each with its own script and Idempotency-Key, while the scheduler runs.
+
+    The first 10,000 are started as they arrive, on the same cores. They fill the nodes, so the
+    next 10,000 only join the queue.
+    """
     for database in DATABASES:
         with _site(database) as site:
-            began = time.perf_counter()
-            seconds = submit_all(site.url, site.admin.token, {"script": SCRIPT}, JOBS, CLIENTS)
+            starting_s = submit_all(site.url, site.admin.token, SCRIPT, JOBS, CLIENTS)
             _wait_until_running(site, JOBS)
-            total_s = time.perf_counter() - began
-        what = f"{database}: durable submissions from {CLIENTS} clients"
-        yield Figure(what, JOBS / seconds, "a second", at_least=500)
-        yield Figure(f"{database}: those {JOBS:,} all running, from the first", total_s, "s")
+            queueing_s = submit_all(site.url, site.admin.token, SCRIPT, JOBS, CLIENTS)
+        for doing, seconds in (("queue", queueing_s), ("start at once", starting_s)):
+            what = f"{database}: submissions from {CLIENTS} clients, of jobs that {doing}"
+            yield Figure(what, JOBS / seconds, "a second", at_least=500)

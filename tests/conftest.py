@@ -11,6 +11,7 @@ from app.platform.migrate import migrate  # noqa: E402
 from app.platform.wakeups import DirectWaker  # noqa: E402
 from tests.support import invariants  # noqa: E402
 from tests.support.cluster import SITE, Cluster  # noqa: E402
+from tests.support.live import BACKENDS  # noqa: E402
 from tests.support.servers import Postgres  # noqa: E402
 
 
@@ -57,7 +58,7 @@ def sqlite_template(tmp_path_factory):
     return path
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.long)])
+@pytest.fixture(params=BACKENDS)
 def backend(request):
     return request.param
 

@@ -48,7 +48,9 @@ def _sqlite(url: URL, options: dict[str, Any]) -> Engine:
 
 
 def _postgres(url: URL, options: dict[str, Any]) -> Engine:
-    url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+    flags = " ".join([_POSTGRES_DEFAULTS["options"], *url.normalized_query.get("options", ())])
+    query = {**_POSTGRES_DEFAULTS, **url.query, "options": flags}
+    url = url.set(drivername="postgresql+psycopg", query=query)
     engine = create_engine(url, pool_size=10, max_overflow=5, pool_use_lifo=True, **options)
 
     @event.listens_for(engine, "checkout")

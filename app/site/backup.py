@@ -59,18 +59,15 @@ def restore(runtime: Runtime, path: Path) -> dict[str, Any]:
     if any(root.iterdir()):
         raise StartupError(f"{root} is not empty. Restore into a new data folder.")
     try:
-        with zipfile.ZipFile(path) as archive, runtime.database.write() as tx:
+        with zipfile.ZipFile(path) as archive:
             manifest = _read_manifest(archive, path)
-            _clear_schema(tx)
-            migrate.upgrade(tx, manifest["schema"])
-            for table in _tables(tx):
-                with archive.open(f"tables/{table.name}.jsonl") as lines:
-                    if _load(tx, table, lines) != manifest["rows"][table.name]:
-                        raise ValueError(f"rows of {table.name} are missing")
-            migrate.upgrade(tx)
-            _recall_agents(tx)
+            with runtime.database.write(rehearsal=True) as tx:
+                _clear_schema(tx)  # refuses a target in use before the long part
+            # Outside any transaction: PostgreSQL would end one left idle for so long.
             if _extract_blobs(archive, root) != manifest["blobs"]:
                 raise ValueError("output files are missing")
+            with runtime.database.write() as tx:
+                _restore_tables(tx, archive, manifest)
     except BaseException as error:
         for leftover in root.iterdir():
             shutil.rmtree(leftover)
@@ -80,6 +77,17 @@ def restore(runtime: Runtime, path: Path) -> dict[str, Any]:
             raise StartupError(f"{path} is not a whole backup: {first_line(error)}.") from None
         raise
     return manifest
+
+
+def _restore_tables(tx: Tx, archive: zipfile.ZipFile, manifest: dict[str, Any]) -> None:
+    _clear_schema(tx)
+    migrate.upgrade(tx, manifest["schema"])
+    for table in _tables(tx):
+        with archive.open(f"tables/{table.name}.jsonl") as lines:
+            if _load(tx, table, lines) != manifest["rows"][table.name]:
+                raise ValueError(f"rows of {table.name} are missing")
+    migrate.upgrade(tx)
+    _recall_agents(tx)
 
 
 def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:

@@ -64,8 +64,9 @@ class Context:
                 if isinstance(job_id, int)
             }
             made = views.views_by_id(tx, readers)
-        answers = (each if isinstance(each, Refusal) else made[each] for each in results)
-        return [next(answers) if each else bad_token() for each in verified]
+            # Before the commit, because a batch that raises is run again, one caller at a time.
+            answers = (each if isinstance(each, Refusal) else made[each] for each in results)
+            return [next(answers) if each else bad_token() for each in verified]
 
     def _report(self, batch: list[tuple[AgentCaller, Report]]) -> list[None]:
         try:

@@ -1,4 +1,3 @@
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -6,14 +5,15 @@ import pytest
 pytest.register_assert_rewrite("tests.cli.shell")
 
 from tests.cli.shell import Shell  # noqa: E402
-from tests.support.live import LiveSite  # noqa: E402
+from tests.support.live import BACKENDS, live_site  # noqa: E402
 
 SITE = Path(__file__).parents[1] / "support" / "site.toml"
 
 
-@pytest.fixture(scope="session")
-def site(tmp_path_factory):
-    with closing(LiveSite(tmp_path_factory.mktemp("site"), site=SITE.read_text())) as live:
+@pytest.fixture(scope="session", params=BACKENDS)
+def site(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    with live_site(request, request.param, folder, site=SITE.read_text()) as live:
         yield live
 
 

@@ -160,6 +160,15 @@ def test_a_backup_is_private_and_a_failed_one_leaves_the_last(cluster, saved, mo
     assert [path.read_bytes() for path in saved.parent.glob("site.zip*")] == [whole]
 
 
+def test_blobs_are_restored_with_no_transaction_open(saved, target, monkeypatch):
+    def extract(*arguments, extract=backup._extract_blobs):
+        assert target.database.engine.pool.checkedout() == 0
+        return extract(*arguments)
+
+    monkeypatch.setattr(backup, "_extract_blobs", extract)
+    assert backup.restore(target, saved)["blobs"] > 0
+
+
 def test_a_database_that_is_only_migrated_counts_as_empty(saved, target):
     migrate(target.database)
     assert backup.restore(target, saved)["rows"]["jobs"] == 5

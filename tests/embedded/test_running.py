@@ -2,32 +2,21 @@
 
 import json
 import subprocess
-from contextlib import closing
 from datetime import datetime
 
 import psutil
 import pytest
 
-from tests.support.live import LiveSite
+from tests.support.live import BACKENDS, live_site
 from tests.support.programs import need
-from tests.support.servers import Redis, is_gone
+from tests.support.servers import is_gone
 from tests.support.waiting import until
 
 
-@pytest.fixture(
-    scope="module", params=["sqlite", pytest.param("postgresql", marks=pytest.mark.long)]
-)
+@pytest.fixture(scope="module", params=BACKENDS)
 def demo(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    if request.param == "sqlite":
-        with closing(LiveSite(folder, demo=True)) as site:
-            yield site
-        return
-    database_url = request.getfixturevalue("postgres").new_database()
-    with closing(Redis()) as redis:
-        settings = {"FAIRGATE_DATABASE_URL": database_url, "FAIRGATE_BROKER_URL": redis.url}
-        with closing(LiveSite(folder, demo=True, settings=settings)) as site:
-            yield site
+    with live_site(request, request.param, tmp_path_factory.mktemp("demo"), demo=True) as site:
+        yield site
 
 
 def test_the_demo_prints_a_link_for_each_role_and_says_what_they_allow(demo):

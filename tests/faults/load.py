@@ -166,7 +166,8 @@ class Load:
 
     def _check_usage(self):
         with self._database.read() as tx:
-            ran = tx.run(select(attempts).where(attempts.c.outcome == "exited")).all()
+            charged = (attempts.c.outcome != "lost", attempts.c.started_at.is_not(None))
+            ran = tx.run(select(attempts).where(*charged)).all()
         held_s = sum(a.millicpus / 1000 * (a.ended_at - a.started_at).total_seconds() for a in ran)
         charged_s = sum(item["cpu_seconds"] for item in self._admin.items("/usage"))
         assert charged_s == pytest.approx(held_s, abs=0.01)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.pages.visitors import Visitor
-from tests.support.live import LiveSite
+from tests.support.live import BACKENDS, live_site
 from tests.support.programs import need
 
 _QUIET = [
@@ -32,11 +32,10 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program, args=_QUIET)
 
 
-@pytest.fixture(scope="module")
-def demo(chromium, tmp_path_factory):
-    site = LiveSite(tmp_path_factory.mktemp("demo"), demo=True)
-    yield site
-    site.close()
+@pytest.fixture(scope="module", params=BACKENDS)
+def demo(request, chromium, tmp_path_factory):
+    with live_site(request, request.param, tmp_path_factory.mktemp("demo"), demo=True) as site:
+        yield site
 
 
 @pytest.fixture

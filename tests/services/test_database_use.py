@@ -1,9 +1,14 @@
 """The schema that migrations build, and how many queries the work takes."""
 
+from contextlib import closing
+
+import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import event
+from sqlalchemy import event, text
 
+from app.platform.database import Database
+from app.platform.wakeups import DirectWaker
 from app.site.schema import full_metadata
 
 LISTS = ("/jobs", "/nodes", "/partitions", "/users", "/accounts", "/audit", "/usage?group_by=user")
@@ -55,3 +60,11 @@ def test_waiting_for_many_jobs_takes_no_more_queries_than_waiting_for_one(cluste
 
     wait_for(1)
     assert queries(cluster, wait_for, 50) == queries(cluster, wait_for, 1)
+
+
+@pytest.mark.long
+def test_a_sites_own_postgres_options_add_to_the_built_in_ones(postgres):
+    url = postgres.url("postgres") + "?options=-c%20random_page_cost%3D3"
+    with closing(Database(url, DirectWaker())) as database, database.read() as tx:
+        names = ("random_page_cost", "idle_in_transaction_session_timeout")
+        assert [tx.run(text(f"SHOW {name}")).scalar() for name in names] == ["3", "2min"]

@@ -2,7 +2,7 @@ import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-from app.jobs import submitting
+from app.jobs import submitting, views
 from app.jobs.schemas import JobRequest
 from app.jobs.submitting import Submit
 from app.site.setup import caller_named
@@ -80,15 +80,31 @@ def test_the_express_lane_and_the_ordinary_route_answer_alike(cluster, owner):
     assert len(owner.items("/jobs")) == 1
 
 
+def submit_together(cluster, batch):
+    async def together():
+        calls = map(cluster.app.state.context.submit, batch)
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    return asyncio.run(together())
+
+
 def test_a_bad_token_in_a_batch_takes_no_one_elses_answer(cluster, owner):
     batch = [
         Unverified(secret, JobRequest(script="true", name=name), None)
         for secret, name in (("bad", "a"), (owner.token, "b"), ("bad", "c"), (owner.token, "d"))
     ]
-
-    async def together():
-        calls = map(cluster.app.state.context.submit, batch)
-        return await asyncio.gather(*calls, return_exceptions=True)
-
-    answers = asyncio.run(together())
+    answers = submit_together(cluster, batch)
     assert [getattr(each, "name", None) or each.status for each in answers] == [401, "b", 401, "d"]
+
+
+def test_a_caller_who_cannot_be_answered_does_not_double_the_jobs_of_others(
+    cluster, owner, monkeypatch
+):
+    def without_the_first(tx, readers, views_by_id=views.views_by_id):
+        return {key: view for key, view in views_by_id(tx, readers).items() if key != 1}
+
+    owner.call("POST", "/jobs", json={"script": "true"}, headers={"Idempotency-Key": "first"})
+    monkeypatch.setattr(views, "views_by_id", without_the_first)
+    batch = [Unverified(owner.token, JobRequest(script="true"), key) for key in ("first", None)]
+    repeat, other = submit_together(cluster, batch)
+    assert (type(repeat), other.id, len(owner.items("/jobs"))) == (KeyError, 2, 2)

@@ -5,20 +5,34 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 
 from tests.support.rest import Rest
-from tests.support.servers import free_port, kill_tree
+from tests.support.servers import Redis, free_port, kill_tree
 from tests.support.waiting import until
 
 FAIRGATE = str(Path(sys.executable).with_name("fairgate"))
+BACKENDS = ["sqlite", pytest.param("postgresql", marks=pytest.mark.long)]
 
 
 def clean_environment(**settings):
     return {k: v for k, v in os.environ.items() if not k.startswith("FAIRGATE_")} | settings
+
+
+@contextmanager
+def live_site(request, backend, folder, **options):
+    """For a fixture: on SQLite and pipes, or on PostgreSQL and Redis."""
+    with ExitStack() as stack:
+        settings = {}
+        if backend == "postgresql":
+            settings["FAIRGATE_DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+            settings["FAIRGATE_BROKER_URL"] = stack.enter_context(closing(Redis())).url
+        yield stack.enter_context(closing(LiveSite(folder, settings=settings, **options)))
 
 
 class LiveSite:
