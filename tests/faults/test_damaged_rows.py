@@ -7,10 +7,12 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, text
 
+from app.inventory.models import Site
 from app.jobs.models import allocations, attempts
 from app.platform import outbox
 from app.platform.blobs import Blobs
 from app.platform.database import Database
+from app.platform.isolation import isolating
 from app.platform.runtime import Runtime
 from app.platform.wakeups import DirectWaker
 from app.scheduling.scheduler import Scheduler
@@ -178,6 +180,12 @@ def test_a_damaged_policy_gives_way_to_the_one_before(cluster, admin, owner):
     job = gpu_job(owner, 10)
     cluster.advance(10)
     assert owner.get(f"/jobs/{job['id']}/usage")["billing_units"] == pytest.approx(1010)
+
+
+def test_isolated_work_may_be_a_transaction_s_first_use_of_a_model(cluster):
+    with cluster.database.write() as tx:
+        sites, bad = isolating(lambda ids: [tx.get(Site, each) for each in ids], [1], undo=tx)
+    assert (len(sites), bad) == (1, [])
 
 
 def test_a_row_that_stays_bad_is_logged_once(cluster, victims, caplog):

@@ -4,7 +4,7 @@ A fault schedules its own end, so the world heals once no new ones come.
 """
 
 LONGEST_S = 300
-_LENGTHS_S = (1, 10, 50, 100, 170, LONGEST_S)  # around the silence and grace periods
+_LENGTHS_S = (1, 10, 50, 100, 140, 170, LONGEST_S)  # around the silence and grace periods
 _JUMPS_S = (2, 14, 100, 3600, 86_400)
 
 
@@ -12,6 +12,17 @@ def restart_agent(world):
     machine = _some_machine(world)
     world.kill_agent(machine)
     _later(world, f"the agent of {machine.name} is killed", world.start_agent, machine)
+
+
+def kill_agents_as_they_start_scripts(world):
+    """The worst moment, which chance alone hardly ever finds: the server has not heard yet."""
+
+    def kill(machine):
+        world.kill_agent(machine)
+        world.timeline.after(world.timeline.random.choice((2, 15)), world.start_agent, machine)
+
+    world.after_each_start.append(kill)
+    _later(world, "agents die as they start scripts", world.after_each_start.remove, kill)
 
 
 def crash_machine(world):
@@ -38,6 +49,18 @@ def cut_network(world):
     ways = world.timeline.random.choice(([up], [down], [up, down], [up, down]))
     world.network.cuts.update(ways)
     _later(world, f"{ways} is cut", world.network.cuts.subtract, ways)
+
+
+def strand_a_long_job(world):
+    """Cuts its machine off until just after it is given up, so that it is still running then."""
+    back_in_s = world.server.settings.node_grace_s + 15
+    for machine in world.machines:
+        if any(each.due_at > world.timeline.now + back_in_s + 60 for each in machine.running()):
+            ways = [(machine.name, "server")]
+            world.timeline.note(f"{machine.name} is stranded for {back_in_s} s")
+            world.network.cuts.update(ways)
+            world.timeline.after(back_in_s, world.network.cuts.subtract, ways)
+            return
 
 
 def stop_server(world):
@@ -82,10 +105,12 @@ def jump_machine_clock(world):
 
 
 FAULTS = {
-    restart_agent: 4,
+    restart_agent: 3,
+    kill_agents_as_they_start_scripts: 2,
     crash_machine: 2,
     destroy_machine: 0.5,
-    cut_network: 4,
+    cut_network: 3,
+    strand_a_long_job: 3,
     stop_server: 1,
     restart_schedulers: 2,
     jump_server_clock: 1.5,

@@ -17,7 +17,8 @@ class Process:
 
     order: Order
     started_at: float
-    """True time, as `ended_at` is."""
+    """True time, as `due_at` and `ended_at` are."""
+    due_at: float
     elapsed_s: float = 0.0
     """As its machine's clock had it."""
     ended_at: float | None = None
@@ -72,16 +73,15 @@ class Machine:
         return node.os
 
     def start(self, order, now):
-        process = Process(order, self._timeline.now, clock_at_start=now)
+        _, _, length, _, exit_code = order.launch.script.split()
+        seconds, started_at = float(length), self._timeline.now
+        process = Process(order, started_at, started_at + seconds, clock_at_start=now)
         self._on_start(self, process)
         self.history.append(process)
         self.records[order.attempt_id] = process
         self._timeline.note(f"{self.name} starts attempt {order.attempt_id}")
-        _, _, seconds, _, exit_code = order.launch.script.split()
-        seconds = float(seconds)
-        for _ in range(self._timeline.random.randrange(3)):
-            self._timeline.after(self._timeline.random.uniform(0, seconds), self._write, process)
-        self._timeline.after(seconds, self._write, process)
+        for share in self._timeline.random.choice(((), (1,), (0, 0.5, 1))):
+            self._timeline.after(share * seconds, self._write, process)
         self._timeline.after(seconds, self._end, process, "exited", int(exit_code))
         if order.time_limit_s:
             self._timeline.after(order.time_limit_s, self._end, process, "timeout", 143)
@@ -91,11 +91,13 @@ class Machine:
         return False
 
     def set_time_limit(self, attempt_id, time_limit_s):
-        assert time_limit_s == self.records[attempt_id].order.time_limit_s
+        if process := self.records.get(attempt_id):
+            assert time_limit_s == process.order.time_limit_s
 
     def stop(self, attempt_id, now):
-        dying_s = self._timeline.random.choice((0.01, 5, 30))
-        self._timeline.after(dying_s, self._end, self.records[attempt_id], "stopped", 143)
+        if process := self.records.get(attempt_id):
+            dying_s = self._timeline.random.choice((0.01, 10, 60))
+            self._timeline.after(dying_s, self._end, process, "stopped", 143)
 
     def shut_down(self):
         for process in self.running():

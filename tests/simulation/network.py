@@ -33,6 +33,7 @@ class Network:
         if self.cuts[sender, receiver] or chance(self._loss):
             return
         for _ in range(2 if chance(self._repeats) else 1):
-            late = chance(self._delays)
-            most_s = self._timeline.random.choice((3, 3, 20, MAX_DELAY_S)) if late else 0.05
+            # Even in a calm, a whole exchange can overtake a single message.
+            spread_s = (3, 3, 20, MAX_DELAY_S) if chance(self._delays) else (0.001, 0.001, 0.5)
+            most_s = self._timeline.random.choice(spread_s)
             self._timeline.after(self._timeline.random.uniform(0, most_s), deliver, cargo)

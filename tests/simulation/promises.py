@@ -128,6 +128,12 @@ def charges_match_what_ran(world):
             assert charged.get(row.id, 0) >= ran_s - MAX_DELAY_S, f"attempt {row.id} goes free"
 
 
+def a_lost_attempt_is_free(world):
+    counted = (attempts.c.outcome == "lost", ~attempts.c.unsettled, ledger.c.counts_for_fairshare)
+    entries = world.rows(select(ledger).join(attempts).where(*counted))
+    assert abs(sum(each.sign * each.seconds for each in entries)) < 1e-3, "lost time is charged"
+
+
 def every_job_has_finished(world):
     assert all(each.job_ids for each in world.submissions), "a submission has no answer"
     active = world.rows(select(jobs.c.id, jobs.c.state).where(jobs.c.state.in_(states.ACTIVE)))
@@ -165,6 +171,7 @@ THROUGHOUT = [
     an_attempt_is_lost_only_with_a_node,
     ends_and_output_are_true,
     charges_match_what_ran,
+    a_lost_attempt_is_free,
 ]
 ONCE_HEALED = [every_job_has_finished, every_machine_is_clean_and_up, the_scheduler_has_caught_up]
 

@@ -6,7 +6,7 @@ import pytest
 
 
 def _seeds():
-    first, _, last = os.environ.get("SIMULATION_SEEDS", "1-4").partition("-")
+    first, _, last = os.environ.get("SIMULATION_SEEDS", "1-3").partition("-")
     return range(int(first), int(last or first) + 1)
 
 

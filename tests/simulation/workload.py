@@ -42,7 +42,7 @@ def submit(world):
     fields = {"hold": chance(0.1), "requeue": not chance(0.25), **pick(_KINDS)}
     if chance(0.15) and (earlier := world.acknowledged()):
         fields["dependency"] = f"{pick(('afterany', 'afterok'))}:{pick(earlier)[1]}"
-    text = script(pick((0, 1, 10, 40, 90, 200)), pick((0, 0, 0, 3)))
+    text = script(pick((0, 0, 1, 1, 10, 40, 90, 450)), pick((0, 0, 0, 3)))
     key = f"key {len(world.submissions)}"
     world.submissions.append(Submission(pick(USERS), key, JobRequest(script=text, **fields)))
     _send_until_answered(world, world.submissions[-1])

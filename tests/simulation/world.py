@@ -59,6 +59,7 @@ class World:
         self.clock_jumps = []
         self.given_up = set()
         """The attempts that a sweep ended or stopped."""
+        self.after_each_start = []
         self._agents = {}
         for machine in self.machines:
             self.start_agent(machine)
@@ -126,6 +127,8 @@ class World:
 
     def _judge_start(self, machine, process):
         self._check(promises.AT_EACH_START, machine, process)
+        for fault in self.after_each_start:
+            fault(machine)
 
     def _judge_sweep(self, sweep):
         before = self._wanted_attempts()
