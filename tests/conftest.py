@@ -1,4 +1,5 @@
 import shutil
+import signal
 from contextlib import ExitStack, closing
 from itertools import count
 
@@ -17,6 +18,11 @@ from tests.support.servers import Postgres  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run the long tests, and fail on a skip")
+
+
+def pytest_configure():
+    # A run started in the background ignores Ctrl-C, and so would every command that it tests.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -10,6 +10,7 @@ def sign_in(page, link):
     page.goto(link)
     page.get_by_role("button", name="Sign in as").click()
     expect(page.get_by_role("heading", name="Home")).to_be_visible()
+    expect(page.locator("#freshness")).to_contain_text("Live")  # its scripts have loaded
 
 
 def submit(page, script):
