@@ -10,6 +10,7 @@ from typing import Any
 import redis
 from celery import Celery
 from kombu import Queue
+from kombu.transport.redis import Channel
 
 from app.platform.errors import StartupError, first_line
 from app.platform.wakeups import EVERYTHING, SCHEDULE, TASK_TOPICS, task_name
@@ -34,9 +35,13 @@ CELERY_SETTINGS: dict[str, Any] = {
     "broker_transport_options": {
         "socket_connect_timeout": _TIMEOUT_S,
         "socket_keepalive": True,
+        "ack_emulation": False,
         "health_check_interval": 10,
     },
 }
+
+# No message is worth putting back, and kombu 5.7 kills a worker that tries to while Redis is down.
+Channel.do_restore = False
 
 
 class RedisWaker:
