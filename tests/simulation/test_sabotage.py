@@ -66,12 +66,14 @@ SABOTAGE = {
     charge_until_the_report_arrives: "overcharged",
     charge_twice: "Obtained|approx",
 }
+LIKELY_SEEDS = {start_what_was_just_acknowledged: 15}
+"""Tried first, to save time, where few seeds meet the race."""
 
 
 @pytest.mark.parametrize("sabotage", SABOTAGE, ids=lambda each: each.__name__)
 def test_the_simulation_notices(simulate, monkeypatch, sabotage):
     def try_seeds():
-        for seed in range(1, 41):
+        for seed in sorted(range(1, 41), key=lambda seed: seed != LIKELY_SEEDS.get(sabotage)):
             simulate(seed)
 
     sabotage(monkeypatch.setattr)
