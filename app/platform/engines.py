@@ -18,9 +18,10 @@ _POSTGRES_DEFAULTS = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "30000",
     "options": "-c idle_in_transaction_session_timeout=120s"
-    # In a burst the queue's tables outgrow their statistics. With the defaults, a plan made for
-    # a small table would go on scanning a large one until the next ANALYZE.
-    " -c plan_cache_mode=force_custom_plan -c random_page_cost=1.1",
+    # In a burst the queue's tables outgrow their statistics, and a plan made for a small table
+    # would go on scanning a large one until the next ANALYZE. So plans use an index where one
+    # serves. The penalty on the scans that remain would otherwise set off the JIT compiler.
+    " -c enable_seqscan=off -c jit=off -c random_page_cost=1.1",
 }
 
 
