@@ -29,6 +29,7 @@ MAX_FACTS = 2000
 """The most node facts, and the most attempt facts, in one report."""
 MAX_CHUNK_BYTES = 1 << 20
 MAX_MESSAGE_CHARS = 1000
+WARNING_SIGNALS = ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "URG", "XCPU")
 
 Outcome = Literal["exited", "timeout", "out_of_memory", "stopped", "launch_failed", "lost"]
 """How an attempt ended. `stopped` obeys an order; `lost` is the node's fault, not the job's."""
@@ -80,6 +81,10 @@ class Order:
     stop: bool = False
     elapsed_s: float | None = None
     """Set once the server knows that the attempt started: it must never be started again."""
+    warning: str | None = None
+    """With `stop`: the signal, one of `WARNING_SIGNALS`, that the job gets once before it."""
+    grace_s: float = 0.0
+    """What was left, when the order was made, of the time between the warning and the stop."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +145,8 @@ class AttemptFact:
     message: str | None = None
     pid: int | None = None
     usage: Usage | None = None
+    checkpoint_s: float | None = None
+    """How long the script had run at the latest checkpoint that it reported."""
 
 
 @dataclass(frozen=True, slots=True)
