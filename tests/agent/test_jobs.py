@@ -71,6 +71,7 @@ def test_the_environment_holds_only_the_basics_and_what_was_asked_for(server, no
     assert seen.keys() - asked.keys() - {"PWD", "SHLVL", "_"} == {
         *("HOME", "USER", "LOGNAME", "SHELL", "PATH"),
         *("FAIRGATE_WORKDIR", "FAIRGATE_ATTEMPT_TAG", "SLURM_SUBMIT_DIR"),
+        "FAIRGATE_CHECKPOINT_FILE",
     }
 
 
@@ -145,6 +146,16 @@ def test_the_time_limit_kills_a_whole_family_that_ignores_term(server):
 def test_the_limit_in_the_first_order_is_enforced(server):
     end, _ = server.run("sleep 600", time_limit_s=1)
     assert (end.outcome, end.exit_code) == ("timeout", 143)
+
+
+def test_a_repeated_order_lengthens_and_then_shortens_the_limit(server):
+    job = server.submit("sleep 2.1; echo ready; sleep 600", time_limit_s=2)
+    server.start_of(job)
+    server.amend(job, time_limit_s=3600)
+    server.until(lambda: b"ready" in server.output[job] or server.facts[job].outcome)
+    assert server.facts[job].outcome is None
+    server.amend(job, time_limit_s=1)
+    assert server.end_of(job).outcome == "timeout"
 
 
 def test_a_stopped_job_gets_term_first_and_its_last_words_are_kept(server, tmp_path):

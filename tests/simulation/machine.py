@@ -26,6 +26,7 @@ class Process:
     exit_code: int | None = None
     output: bytes = b""
     clock_at_start: float = 0.0
+    warned: bool = False
 
 
 class Machine:
@@ -94,6 +95,11 @@ class Machine:
         if process := self.records.get(attempt_id):
             assert time_limit_s == process.order.time_limit_s
 
+    def warn(self, attempt_id, warning, grace_s, now):
+        if (process := self.records.get(attempt_id)) and process.outcome is None:
+            process.warned = True
+            self._timeline.after(grace_s, self.stop, attempt_id, now + grace_s)
+
     def stop(self, attempt_id, now):
         if process := self.records.get(attempt_id):
             dying_s = self._timeline.random.choice((0.01, 10, 60))
@@ -132,6 +138,8 @@ class Machine:
 
     def _end(self, process, outcome, exit_code=None):
         if process.outcome is None:
+            if process.warned and outcome != "timeout":
+                outcome = "stopped"
             process.outcome, process.exit_code = outcome, exit_code
             process.ended_at = self._timeline.now
             process.elapsed_s = self.clock() - process.clock_at_start

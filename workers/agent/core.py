@@ -12,6 +12,7 @@ from app.protocol import (
     HEARTBEAT_S,
     MAX_CHUNK_BYTES,
     MAX_FACTS,
+    WARNING_SIGNALS,
     AttemptFact,
     Census,
     NodeFact,
@@ -200,19 +201,26 @@ class Core:
         elif attempt_id not in self._attempts:
             self._attempts[attempt_id] = _Attempt()
             self._begin(order, now)
-        elif order.stop:
+        elif order.stop and not _warns(order):
             self._runner.stop(attempt_id, now)
         else:
             self._runner.set_time_limit(attempt_id, order.time_limit_s)
+            self._pass_on_warning(order, now)
 
     def _begin(self, order: Order, now: float) -> None:
-        if order.stop:
+        if _warns(order) and order.elapsed_s is not None and self._runner.resume(order, now):
+            self._pass_on_warning(order, now)
+        elif order.stop:
             self._observe(Observation(AttemptFact(order.attempt_id, None, "stopped"), now))
         elif order.elapsed_s is None:
             self._runner.start(order, now)
         elif not self._runner.resume(order, now):
             lost = AttemptFact(order.attempt_id, None, "lost", message=NO_RECORD)
             self._observe(Observation(lost, now))
+
+    def _pass_on_warning(self, order: Order, now: float) -> None:
+        if order.warning and _warns(order):
+            self._runner.warn(order.attempt_id, order.warning, max(0.0, order.grace_s), now)
 
     def _observe(self, observation: Observation) -> None:
         attempt_id = observation.fact.attempt_id
@@ -249,3 +257,8 @@ class Core:
         self._unreported.pop(attempt_id, None)
         self._upload_turns.pop(attempt_id, None)
         return self._attempts.pop(attempt_id)
+
+
+def _warns(order: Order) -> bool:
+    """A signal that this agent does not know leaves a plain stop, so the node is still freed."""
+    return order.stop and order.warning in WARNING_SIGNALS

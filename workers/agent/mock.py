@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from app.protocol import AttemptFact, NodeFact, Order, Outcome, Usage
 from workers.agent.runner import Observation
@@ -12,6 +12,8 @@ from workers.agent.runner import Observation
 class _Running:
     started_at: float
     usage: Usage
+    ends_at: float
+    outcome: Outcome = "exited"
 
 
 class MockRunner:
@@ -36,8 +38,8 @@ class MockRunner:
         elapsed_s = order.elapsed_s or 0.0
         started_at = now - elapsed_s
         usage = Usage(100.0, launch.millicpus, launch.memory_mb, launch.memory_mb)
-        self._running[order.attempt_id] = _Running(started_at, usage)
-        heapq.heappush(self._ends, (started_at + (launch.requested_time_s or 0), order.attempt_id))
+        ends_at = started_at + (launch.requested_time_s or 0)
+        self._schedule(order.attempt_id, _Running(started_at, usage, ends_at))
         self._news.append(Observation(AttemptFact(order.attempt_id, elapsed_s, usage=usage), now))
 
     def resume(self, order: Order, now: float) -> bool:
@@ -47,12 +49,13 @@ class MockRunner:
     def set_time_limit(self, attempt_id: int, time_limit_s: int | None) -> None:
         """The requested time is how long the simulated work takes, which no limit changes."""
 
+    def warn(self, attempt_id: int, warning: str, grace_s: float, now: float) -> None:
+        running = self._running.get(attempt_id)
+        if running and now + grace_s < running.ends_at:
+            self._schedule(attempt_id, replace(running, ends_at=now + grace_s, outcome="stopped"))
+
     def stop(self, attempt_id: int, now: float) -> None:
-        self._end(attempt_id, "stopped", None, now)
-        # Stopped attempts stay in the heap until they outnumber the others.
-        if len(self._ends) > 2 * len(self._running):
-            self._ends = [end for end in self._ends if end[1] in self._running]
-            heapq.heapify(self._ends)
+        self._end(attempt_id, "stopped", now)
 
     def shut_down(self) -> None:
         """The next agent resumes these attempts from the server's orders."""
@@ -62,7 +65,8 @@ class MockRunner:
 
     def poll(self, now: float) -> list[Observation]:
         while self._ends and self._ends[0][0] <= now:
-            self._end(heapq.heappop(self._ends)[1], "exited", 0, now)
+            attempt_id = self._ends[0][1]
+            self._end(attempt_id, self._running[attempt_id].outcome, now)
         news, self._news = self._news, []
         return news
 
@@ -77,10 +81,28 @@ class MockRunner:
     def wake_fd(self) -> None:
         return None
 
-    def _end(self, attempt_id: int, outcome: Outcome, exit_code: int | None, now: float) -> None:
+    def _schedule(self, attempt_id: int, running: _Running) -> None:
+        self._running[attempt_id] = running
+        heapq.heappush(self._ends, (running.ends_at, attempt_id))
+        self._drop_void_ends()
+
+    def _end(self, attempt_id: int, outcome: Outcome, now: float) -> None:
         if running := self._running.pop(attempt_id, None):
             elapsed_s = now - running.started_at
+            exit_code = 0 if outcome == "exited" else None
             fact = AttemptFact(
                 attempt_id, elapsed_s, outcome, exit_code=exit_code, usage=running.usage
             )
             self._news.append(Observation(fact, now))
+            self._drop_void_ends()
+
+    def _drop_void_ends(self) -> None:
+        """Keeps the first end a real one. Void ones behind it stay until they are the majority."""
+        if len(self._ends) > 2 * len(self._running):
+            self._ends = [end for end in self._ends if self._is_real(*end)]
+            heapq.heapify(self._ends)
+        while self._ends and not self._is_real(*self._ends[0]):
+            heapq.heappop(self._ends)
+
+    def _is_real(self, ends_at: float, attempt_id: int) -> bool:
+        return attempt_id in self._running and self._running[attempt_id].ends_at == ends_at

@@ -37,8 +37,14 @@ class Runner(Protocol):
 
     def set_time_limit(self, attempt_id: int, time_limit_s: int | None) -> None: ...
 
+    def warn(self, attempt_id: int, warning: str, grace_s: float, now: float) -> None:
+        """Signal an attempt, and stop it after `grace_s`, or now if it has not started.
+
+        A repeat sends no signal and can only bring the stop nearer.
+        """
+
     def stop(self, attempt_id: int, now: float) -> None:
-        """Begin to end an attempt. Harmless if it is ending or has ended."""
+        """Begin to end an attempt, warned or not. Harmless if it is ending or has ended."""
 
     def shut_down(self) -> None:
         """Begin to end every attempt, as `lost`."""

@@ -7,10 +7,10 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from app.protocol import MAX_MESSAGE_CHARS, AttemptFact, Usage
+from app.protocol import MAX_MESSAGE_CHARS, AttemptFact, Outcome, Usage
 from workers.agent.linux import records
 from workers.agent.linux.orphans import kill_orphans
-from workers.agent.linux.records import Moment, Result, Start
+from workers.agent.linux.records import Checkpoint, Moment, Result, Start
 from workers.agent.linux.usage import Sample
 from workers.agent.runner import Observation
 
@@ -56,14 +56,17 @@ class Attempt:
         return False
 
     def observe_running(self, now: float, sample: Sample | None = None) -> Observation | None:
-        """The fact changes only with a new sample, so that mere output causes no report."""
+        """The fact changes only with a sample or a checkpoint, so mere output causes no report."""
         start = self._read_start()
         if start is None:
             return None
-        if self.running is None or sample is not None:
-            elapsed_s = max(0.0, now - start.at.monotonic)
-            usage = self._usage(sample, elapsed_s) if sample else None
-            fact = AttemptFact(self.attempt_id, elapsed_s, pid=start.pid, usage=usage)
+        checkpoint_s = self._read_checkpoint()
+        if self.running is None or sample or checkpoint_s != self.running.fact.checkpoint_s:
+            elapsed_s = max(checkpoint_s or 0.0, now - start.at.monotonic)
+            usage = self._usage(sample, elapsed_s) if sample else self._last_usage()
+            fact = AttemptFact(
+                self.attempt_id, elapsed_s, pid=start.pid, usage=usage, checkpoint_s=checkpoint_s
+            )
             self.running = Observation(fact, start.at.monotonic + elapsed_s)
         return Observation(self.running.fact, self.running.at, self._output_bytes())
 
@@ -82,6 +85,7 @@ class Attempt:
             message=result.message and _printable(result.message),
             pid=start.pid if start else None,
             usage=None if result.elapsed_s is None else self._usage(used, result.elapsed_s),
+            checkpoint_s=result.checkpoint_s,
         )
         return Observation(fact, self._on_our_clock(result.at, now), self._output_bytes())
 
@@ -107,9 +111,17 @@ class Attempt:
             elapsed_s = max(0.0, (self.folder / records.START).stat().st_mtime - self.start.at.wall)
         if self.alive_at is not None:
             elapsed_s = max(elapsed_s, self.alive_at - started_at)
-        usage = self.running.fact.usage if self.running else None
+        checkpoint_s = self._read_checkpoint()
+        elapsed_s = max(elapsed_s, checkpoint_s or 0.0)
+        outcome: Outcome = "stopped" if (self.folder / records.WARNED).exists() else "lost"
         fact = AttemptFact(
-            self.attempt_id, elapsed_s, "lost", message=message, pid=self.start.pid, usage=usage
+            self.attempt_id,
+            elapsed_s,
+            outcome,
+            message=message,
+            pid=self.start.pid,
+            usage=self._last_usage(),
+            checkpoint_s=checkpoint_s,
         )
         return Observation(fact, started_at + elapsed_s, self._output_bytes())
 
@@ -117,6 +129,13 @@ class Attempt:
         if self.start is None:
             self.start = records.read(Start, self.folder / records.START)
         return self.start
+
+    def _read_checkpoint(self) -> float | None:
+        checkpoint = records.read(Checkpoint, self.folder / records.CHECKPOINT)
+        return checkpoint.elapsed_s if checkpoint else None
+
+    def _last_usage(self) -> Usage | None:
+        return self.running.fact.usage if self.running else None
 
     def _usage(self, sample: Sample, elapsed_s: float) -> Usage:
         self.peak = self.peak.peak(sample)

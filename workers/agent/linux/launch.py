@@ -43,8 +43,10 @@ def prepare(spec: Spec, folder: Path) -> Plan:
         "PBS_O_WORKDIR": str(workdir),
         **launch.environment,
         "FAIRGATE_WORKDIR": str(workdir),
+        "FAIRGATE_CHECKPOINT_FILE": str(folder / records.CHECKPOINT_FILE),
         records.TAG_VARIABLE: spec.tag,
     }
+    _write_for(owner, folder / records.CHECKPOINT_FILE, "", 0o600)
     if slots := environment.get("FAIRGATE_NODE_SLOTS"):
         _write_for(owner, folder / records.NODE_FILE, _node_file(slots), 0o400)
         environment["PBS_NODEFILE"] = str(folder / records.NODE_FILE)

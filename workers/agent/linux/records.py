@@ -17,6 +17,11 @@ OUTPUT = "output"
 SCRIPT = "script"
 NODE_FILE = "nodes"
 CRASH = "crash"
+CHECKPOINT_FILE = "checkpointed"
+"""The job's owner can touch it but, as the folder is not theirs, cannot swap it for a link."""
+CHECKPOINT = "checkpoint"
+WARNED = "warned"
+"""Empty. It tells the agent of a warning if the supervisor does not live to write a result."""
 BELL = "bell"
 """A FIFO that the supervisor writes to when there is news. It reads as ended exactly when the
 supervisor is dead, so the agent never has to trust a process id that may have been reused."""
@@ -29,6 +34,8 @@ REQUEST = struct.Struct("!q")
 STOP = "stop"
 SHUT_DOWN = "shut-down"
 LIMIT = "limit"
+WARN = "warn"
+"""Takes a signal's name, and the end of the grace on the monotonic clock."""
 
 SHUT_DOWN_MESSAGE = "The agent was shut down."
 TAG_VARIABLE = "FAIRGATE_ATTEMPT_TAG"
@@ -74,6 +81,11 @@ class Start:
 
 
 @dataclass(frozen=True, slots=True)
+class Checkpoint:
+    elapsed_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class Result:
     at: Moment
     outcome: Outcome
@@ -82,6 +94,7 @@ class Result:
     message: str | None = None
     cpu_s: float = 0.0
     largest_process_bytes: int = 0
+    checkpoint_s: float | None = None
 
 
 def open_private(path: str | Path, flags: int) -> int:

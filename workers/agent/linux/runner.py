@@ -70,6 +70,13 @@ class LinuxRunner:
         elif order := self._unstarted.get(attempt_id):
             self._unstarted[attempt_id] = replace(order, time_limit_s=time_limit_s)
 
+    def warn(self, attempt_id: int, warning: str, grace_s: float, now: float) -> None:
+        """The supervisor keeps the time, so the grace needs no agent."""
+        if attempt := self._supervised.get(attempt_id):
+            attempt.command(f"{records.WARN} {warning} {now + grace_s}")
+        else:
+            self.stop(attempt_id, now)
+
     def stop(self, attempt_id: int, now: float) -> None:
         if attempt := self._supervised.get(attempt_id):
             attempt.command(records.STOP)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from app.protocol import Outcome
 from workers.agent.linux import children, launch, processes, records
+from workers.agent.linux.checkpoints import LOOK_EVERY_S, Checkpoints
 from workers.agent.linux.children import Child
 from workers.agent.linux.owners import LaunchError
 from workers.agent.linux.records import Moment, Result, Spec, Start
@@ -54,10 +55,14 @@ class Supervisor:
         self._start: Start | None = None
         self._exit: tuple[Moment, int] | None = None
         self._stop: tuple[Outcome, str | None] | None = None
+        self._warning: signal.Signals | None = None
+        self._grace_ends_at = math.inf
+        self._checkpoints = Checkpoints(folder)
         self._left_running = False
         self._rung_at = -math.inf
         self._ring_at = math.inf
         self._mark_at = math.inf
+        self._look_at = math.inf
         self._signals = self._catch_signals()
 
     def run(self) -> None:
@@ -90,6 +95,7 @@ class Supervisor:
         records.sync_folder(self._folder.parent)
         wanted = self._spec.launch
         plan = self._prepare()
+        self._checkpoints.begin()
         self._step(0)
         if self._stop:
             raise _StoppedError
@@ -110,6 +116,7 @@ class Supervisor:
         start = Start(_this_moment(), script.pid, processes.birth_ticks(script.pid), os.getpid())
         self._await_verdict(script)
         self._start = start
+        self._look_at = start.at.monotonic + LOOK_EVERY_S
         with contextlib.suppress(OSError):
             records.write(self._folder / records.START, start)
         self._mark_progress()
@@ -143,13 +150,24 @@ class Supervisor:
 
     def _await_script(self) -> None:
         assert self._start is not None
-        while self._exit is None and self._stop is None:
+        while self._is_at_work() and self._stop is None:
             limit_s = math.inf if self._time_limit_s is None else self._time_limit_s
-            deadline = self._start.at.monotonic + limit_s
+            limit_at = self._start.at.monotonic + limit_s
+            deadline = min(limit_at, self._grace_ends_at)
             if time.monotonic() >= deadline:
-                self._request_stop("timeout", None)
+                self._request_stop("timeout" if deadline == limit_at else "stopped", None)
             else:
                 self._step(deadline)
+        if self._exit is not None and self._died_of_warning():
+            # The run lasted as long as the script's survivors did.
+            self._exit = (_this_moment(), self._exit[1])
+
+    def _is_at_work(self) -> bool:
+        """A shell with no trap dies of the warning while the program that it ran is saving."""
+        return self._exit is None or (self._died_of_warning() and not self._is_finished())
+
+    def _died_of_warning(self) -> bool:
+        return bool(self._exit and self._warning and self._exit[1] == 128 + self._warning)
 
     def _end_processes(self) -> None:
         """TERM, then KILL, for everything but the copier, which ends when its pipes do."""
@@ -187,7 +205,7 @@ class Supervisor:
 
     def _step(self, deadline: float, awaited: int | None = None) -> bool:
         """Wait for one round of events and handle them. True if `awaited` is readable."""
-        wake_at = min(deadline, self._ring_at, self._mark_at)
+        wake_at = min(deadline, self._ring_at, self._mark_at, self._look_at)
         watched = (self._signals, self._control, self._output_pipe, awaited)
         timeout_s = min(max(0.0, wake_at - time.monotonic()), MARK_EVERY_S)
         ready = select.select([fd for fd in watched if fd is not None], [], [], timeout_s)[0]
@@ -206,6 +224,8 @@ class Supervisor:
             self._ring()
         if now >= self._mark_at:
             self._mark_progress()
+        if now >= self._look_at:
+            self._look_for_checkpoint(now)
         return awaited in ready
 
     def _reap(self) -> None:
@@ -235,10 +255,26 @@ class Supervisor:
                     self._time_limit_s = None
                 case [records.LIMIT, seconds]:
                     self._time_limit_s = int(seconds)
+                case [records.WARN, name, grace_ends_at]:
+                    self._warn(signal.Signals[f"SIG{name}"], float(grace_ends_at))
+
+    def _warn(self, warning: signal.Signals, grace_ends_at: float) -> None:
+        if self._start is None:
+            self._request_stop("stopped", None)
+            return
+        self._grace_ends_at = min(self._grace_ends_at, grace_ends_at)
+        # A script that exited a moment ago keeps its own ending.
+        self._reap()
+        if self._warning is None and self._exit is None and self._stop is None:
+            self._warning = warning
+            with contextlib.suppress(OSError):
+                (self._folder / records.WARNED).touch(0o600)
+            # Children too, since a shell runs a trap only once its foreground child has ended.
+            self._signal_job(warning)
 
     def _request_stop(self, outcome: Outcome, message: str | None) -> None:
-        """The first cause stands, and a script that has already exited keeps its own ending."""
-        if self._stop is None and (self._exit is None or outcome == "launch_failed"):
+        """The first cause stands, and a job that has already finished keeps its own ending."""
+        if self._stop is None and (self._is_at_work() or outcome == "launch_failed"):
             self._stop = (outcome, message)
 
     def _read_output(self) -> None:
@@ -269,21 +305,35 @@ class Supervisor:
         with contextlib.suppress(OSError):
             os.utime(self._folder / records.START, (mark, mark))
 
+    def _look_for_checkpoint(self, now: float) -> None:
+        assert self._start is not None
+        self._look_at = now + LOOK_EVERY_S
+        self._checkpoints.look(now - self._start.at.monotonic)
+        if self._checkpoints.record():
+            self._ring()
+
     def _result(self) -> Result:
         outcome, message = self._stop or ("exited", None)
+        if self._warning is not None and outcome != "timeout":
+            outcome = "stopped"
         if self._start is None:
             return Result(_this_moment(), outcome, message=message)
         at, exit_code = self._exit or (_this_moment(), None)
+        elapsed_s = at.monotonic - self._start.at.monotonic
+        self._checkpoints.look(elapsed_s)
+        checkpoint_s = self._checkpoints.latest_s
         stuck = "Some of the job's processes could not be killed." if self._left_running else None
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         return Result(
             at,
             outcome,
-            elapsed_s=at.monotonic - self._start.at.monotonic,
+            elapsed_s=elapsed_s,
             exit_code=exit_code,
             message=" ".join(filter(None, (message, self._spool.loss, stuck))) or None,
             cpu_s=used.ru_utime + used.ru_stime,
             largest_process_bytes=used.ru_maxrss * (1024 if processes.IS_LINUX else 1),
+            # Processes that outlast the script can still touch the file.
+            checkpoint_s=None if checkpoint_s is None else min(checkpoint_s, elapsed_s),
         )
 
     def _save(self, result: Result) -> None:
