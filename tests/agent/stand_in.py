@@ -90,6 +90,10 @@ class StandIn:
         with self._changed:
             self._put(replace(self._orders[attempt_id][1], **changes))
 
+    def unchanging(self) -> threading.Condition:
+        """No request is served within this context."""
+        return self._changed
+
     def disown(self, attempt_id: int) -> None:
         """As when the node has been silent for too long."""
         with self._changed:

@@ -1,5 +1,6 @@
 """The core's decisions under lost, late and repeated messages."""
 
+import math
 import random
 from collections import Counter
 from dataclasses import replace
@@ -207,6 +208,41 @@ def test_a_mock_resumes_from_the_elapsed_time_and_obeys_a_stop():
     assert [(f.outcome, f.elapsed_s) for f in flush(core)] == [(None, 50), ("stopped", 20)]
     assert [(f.outcome, f.elapsed_s) for f in flush(core, 10)] == [("exited", 60)]
     assert flush(core, 100) == []
+
+
+def warned(attempt_id: int, requested_time_s: int, grace_s: float, **fields: Any) -> Order:
+    return order(attempt_id, requested_time_s, stop=True, warning="USR1", grace_s=grace_s, **fields)
+
+
+def test_a_warned_mock_runs_until_its_grace_ends_or_its_work_is_done():
+    core = Core(runner := MockRunner(), 0)
+    deliver(core, order(1, 600), order(2, 20), order(3, 20))
+    flush(core)
+    deliver(core, warned(1, 600, 10), warned(2, 20, 30), warned(3, 20, 15))
+    deliver(core, warned(1, 600, 100))
+    assert (flush(core, 9), runner.wake_at()) == ([], 10)
+    assert [(f.attempt_id, f.outcome) for f in flush(core, 10)] == [(1, "stopped")]
+    late = [(f.attempt_id, f.outcome, f.exit_code) for f in flush(core, 50)]
+    assert late == [(3, "stopped", None), (2, "exited", 0)]
+    assert runner.wake_at() == math.inf
+
+
+def test_a_restarted_mock_gives_the_rest_of_the_grace_to_attempts_that_had_started():
+    core = Core(MockRunner(), 0)
+    deliver(core, warned(1, 600, 10, elapsed_s=50.0), warned(2, 600, 10))
+    assert {f.attempt_id: f.outcome for f in flush(core)} == {1: None, 2: "stopped"}
+    assert [(f.outcome, f.elapsed_s) for f in flush(core, 10)] == [("stopped", 60)]
+
+
+def test_a_warned_attempt_with_no_record_is_stopped(core, runner):
+    deliver(core, warned(1, 600, 10, elapsed_s=5.0))
+    assert ([f.outcome for f in flush(core)], runner.started) == (["stopped"], [])
+
+
+def test_an_unknown_warning_leaves_a_plain_stop(core, runner):
+    deliver(core, order(1))
+    deliver(core, order(1, stop=True, warning="STOP", grace_s=60))
+    assert runner.stopped == [1]
 
 
 def test_a_mock_holds_a_hundred_thousand_attempts_in_silence():

@@ -29,6 +29,23 @@ def test_a_job_outlives_its_agent_and_the_next_one_reattaches(server, node, how)
     assert server.output_at_end[job] == b"ready\nafter\n"
 
 
+def test_a_grace_and_a_checkpoint_outlive_the_agent(server, node):
+    agent = node.start()
+    trap = """trap 'echo warned; touch "$FAIRGATE_CHECKPOINT_FILE"' USR1"""
+    job = server.submit(f"{trap}; echo ready; while :; do sleep 0.02; done 2>/dev/null")
+    server.pids_from(job)
+    server.amend(job, stop=True, warning="USR1", grace_s=1)
+    server.until(lambda: b"warned" in server.output[job])
+    agent.kill()
+    agent.wait()
+    server.amend(job, grace_s=3600)
+    node.start()
+    end = server.end_of(job)
+    assert (end.outcome, server.output_at_end[job]) == ("stopped", b"ready\nwarned\n")
+    assert end.elapsed_s >= 1
+    assert end.checkpoint_s is not None
+
+
 def test_an_end_while_no_agent_ran_is_reported_with_its_age(server, node):
     agent = node.start()
     job = server.submit(node.gated(after="echo done"))

@@ -65,8 +65,9 @@ def test_it_still_runs_after_its_agent_restarts(server, node, agent, disk, waiti
     assert server.end_of(waiting).exit_code == 0
 
 
-def test_it_obeys_a_stop_while_it_waits(server, waiting):
-    server.amend(waiting, stop=True)
+@pytest.mark.parametrize("warning", [None, "USR1"])
+def test_it_obeys_a_stop_while_it_waits(server, waiting, warning):
+    server.amend(waiting, stop=True, warning=warning, grace_s=3600)
     end = server.end_of(waiting)
     assert (end.outcome, end.elapsed_s) == ("stopped", None)
 

@@ -97,7 +97,8 @@ def test_a_job_has_no_access_to_the_token_its_result_or_anothers_files(root_node
     script = f"""
         agent=$(cat {cast.folder}/agent.pid) theirs={root_node.files_of(other)} own=$(dirname $0)
         for path in {cast.folder}/token /proc/$agent/environ $own/.. $theirs \\
-            $theirs/{{script,output,spec,control,bell}} $own/{{output,spec,result.draft,control}}
+            $theirs/{{script,output,spec,control,bell,checkpointed}} \\
+            $own/{{output,spec,result.draft,control}}
         do
             [ -e $path ] || echo missing $path
             [ -r $path -o -w $path ] && echo open $path
@@ -109,6 +110,13 @@ def test_a_job_has_no_access_to_the_token_its_result_or_anothers_files(root_node
     (cast.folder / "agent.pid").chmod(0o644)
     _, output = server.run(script, unix_name=cast.outsider.pw_name)
     assert output == "checked\n"
+
+
+def test_the_owner_can_touch_the_checkpoint_file_but_not_replace_it(root_node, cast):
+    script = 'f=$FAIRGATE_CHECKPOINT_FILE; touch "$f" && ! ln -sf "$HOME" "$f" && ! rm -f "$f"'
+    end, _ = root_node.server.run(script, unix_name=cast.owner.pw_name)
+    assert end.exit_code == 0
+    assert end.checkpoint_s is not None
 
 
 def test_the_node_sets_the_lowest_uid(server, node, cast):
