@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal, get_args
 
-from sqlalchemy import Executable, select, update
+from sqlalchemy import Executable, select
 
 from app.jobs.models import dependents, job_events, jobs
 from app.platform import outbox
@@ -62,10 +62,11 @@ def transition(
     """Moves each job that may legally reach `to`, by compare-and-set. Returns those that moved."""
     if not moves:
         return set()
-    change = _compare_and_set(to, only_from)
-    moved = set(tx.run_among(change, [move.job_id for move in moves]).scalars())
+    movable = _lock_movable(to, only_from)
+    moved = set(tx.run_among(movable, [move.job_id for move in moves]).scalars().all())
     made = [move for move in moves if move.job_id in moved]
-    tx.update_all(jobs, {move.job_id: move.values for move in made})
+    # One update for the state and the rest: each one writes the row anew, with all its indexes.
+    tx.update_all(jobs, {move.job_id: {**move.values, "state": to} for move in made})
     note(tx, [(move.job_id, to, move.message) for move in made])
     # The engine has counted a job as running since it was placed. Only a dependency can care.
     if to != "running" or any_dependents(tx):
@@ -87,7 +88,7 @@ def note(tx: Tx, events: Sequence[tuple[int, str, str | None]]) -> None:
 
 
 @cache
-def _compare_and_set(to: State, only_from: tuple[State, ...]) -> Executable:
+def _lock_movable(to: State, only_from: tuple[State, ...]) -> Executable:
     # The `+ ""` keeps the planner off the index on state, through which it would read the queue.
     legal = (jobs.c.state + "").in_([state for state in REACHED_FROM[to] if state in only_from])
-    return update(jobs).where(among(jobs.c.id), legal).values(state=to).returning(jobs.c.id)
+    return select(jobs.c.id).where(among(jobs.c.id), legal).with_for_update(key_share=True)
