@@ -47,14 +47,21 @@ class Job(SQLModel, table=True):
     __tablename__ = "jobs"
     __table_args__ = (
         # An outside system reuses its ids, so a label alone does not name one of its jobs.
-        UniqueConstraint("label", "source", "submitted_at"),
+        # With our own jobs in this index, PostgreSQL may read all of it to test `source`.
+        Index(
+            "uq_jobs_outside",
+            *("label", "source", "submitted_at"),
+            unique=True,
+            sqlite_where=column("source") != OWN_SOURCE,
+            postgresql_where=column("source") != OWN_SOURCE,
+        ),
         Index("ix_jobs_state_id", "state", "id"),
         Index("ix_jobs_user_id_id", "user_id", "id"),
         Index("ix_jobs_account_id_id", "account_id", "id"),
     )
 
     id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
-    label: str
+    label: str = Field(index=True)
     source: str
     submission_id: int | None = reference("submissions.id", index=True)
     array_index: int | None

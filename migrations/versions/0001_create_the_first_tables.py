@@ -365,15 +365,20 @@ def upgrade() -> None:
         ),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_jobs_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_jobs")),
-        sa.UniqueConstraint(
-            "label", "source", "submitted_at", name=op.f("uq_jobs_label_source_submitted_at")
-        ),
     )
     with op.batch_alter_table("jobs", schema=None) as batch_op:
         batch_op.create_index("ix_jobs_account_id_id", ["account_id", "id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_jobs_label"), ["label"], unique=False)
         batch_op.create_index("ix_jobs_state_id", ["state", "id"], unique=False)
         batch_op.create_index(batch_op.f("ix_jobs_submission_id"), ["submission_id"], unique=False)
         batch_op.create_index("ix_jobs_user_id_id", ["user_id", "id"], unique=False)
+        batch_op.create_index(
+            "uq_jobs_outside",
+            ["label", "source", "submitted_at"],
+            unique=True,
+            sqlite_where=sa.text("source != 'fairgate'"),
+            postgresql_where=sa.text("source != 'fairgate'"),
+        )
 
     op.create_table(
         "attempts",
