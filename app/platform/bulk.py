@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
+from pydantic_core import to_json
 from sqlalchemy import (
     ColumnDefault,
     ColumnElement,
@@ -59,21 +60,27 @@ def among(column: ColumnElement[Any]) -> ColumnElement[bool]:
     return _Among(column, bindparam("among", type_=_Values())).as_comparison(1, 2)
 
 
-def insertion(table: Table, rows: Rows, *, on_sqlite: bool) -> tuple[Executable, Any]:
-    """A statement and its parameters. The rows all have the same keys."""
+def insertions(
+    parts: Sequence[tuple[Table, Rows]], *, on_sqlite: bool
+) -> list[tuple[Executable, Any]]:
+    """Statements and their parameters. The rows of a part all have the same keys."""
     if on_sqlite:
-        return _insert_each(table), rows
-    defaults = {name: value for name, value in _defaults(table).items() if name not in rows[0]}
-    filled = [{**defaults, **row} for row in rows] if defaults else rows
-    return _insert_from_json(table, (*rows[0], *defaults)), _as_json(filled)
+        return [(_insert_each(table), rows) for table, rows in parts]
+    targets, values = [], {}
+    for number, (table, rows) in enumerate(parts):
+        unset = {name: value for name, value in defaults(table).items() if name not in rows[0]}
+        targets.append((table, (*rows[0], *unset)))
+        values[f"rows{number}"] = _as_json([{**unset, **row} for row in rows] if unset else rows)
+    return [(_insert_from_json(tuple(targets)), values)]
 
 
 def change_by_id(table: Table, rows: Rows, *, on_sqlite: bool) -> tuple[Executable, Any]:
-    """The same for an update. Each row's `row_id` says which row it changes."""
+    """An update and its parameters. Each row's `row_id` says which row it changes."""
     if on_sqlite:
         return _update_each(table), rows
     names = tuple(name for name in rows[0] if name != "row_id")
-    return _update_from_json(table, names), _as_json([{**row, "id": row["row_id"]} for row in rows])
+    given = _as_json([{**row, "id": row["row_id"]} for row in rows])
+    return _update_from_json(table, names), {"rows": given, "ids": [row["row_id"] for row in rows]}
 
 
 @cache
@@ -87,41 +94,43 @@ def _update_each(table: Table) -> Executable:
 
 
 @cache
-def _defaults(table: Table) -> dict[str, Any]:
-    defaults = {column.name: column.default for column in table.columns}
-    return {name: each.arg for name, each in defaults.items() if isinstance(each, ColumnDefault)}
+def defaults(table: Table) -> Mapping[str, Any]:
+    declared = {column.name: column.default for column in table.columns}
+    return {name: each.arg for name, each in declared.items() if isinstance(each, ColumnDefault)}
 
 
 @cache
-def _insert_from_json(table: Table, names: tuple[str, ...]) -> Executable:
-    listed = ", ".join(map(_quote, names))
-    return text(
-        f"INSERT INTO {table.name} ({listed}) SELECT {listed} FROM {_records(table, names)}"
-    )
+def _insert_from_json(targets: tuple[tuple[Table, tuple[str, ...]], ...]) -> Executable:
+    inserts = []
+    for number, (table, names) in enumerate(targets):
+        listed, given = ", ".join(map(_quote, names)), _records(table, names, f"rows{number}")
+        inserts.append(f"INSERT INTO {table.name} ({listed}) SELECT {listed} FROM {given}")
+    # Foreign keys are checked at the end of the statement, so one part may refer to another.
+    *others, last = inserts
+    parts = ", ".join(f"part{number} AS ({each})" for number, each in enumerate(others))
+    return text(f"WITH {parts} {last}" if others else last)
 
 
 @cache
 def _update_from_json(table: Table, names: tuple[str, ...]) -> Executable:
     settings = ", ".join(f"{name} = given.{name}" for name in map(_quote, names))
     return text(
-        f"UPDATE {table.name} SET {settings} FROM {_records(table, ('id', *names))} "
+        f"UPDATE {table.name} SET {settings} FROM {_records(table, ('id', *names), 'rows')} "
         # The second term keeps the planner on the key: it cannot tell how few rows are given.
         f"WHERE {table.name}.id = given.id AND {table.name}.id = ANY(CAST(:ids AS BIGINT[]))"
     )
 
 
-def _records(table: Table, names: tuple[str, ...]) -> str:
+def _records(table: Table, names: tuple[str, ...], parameter: str) -> str:
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     columns = ", ".join(f"{_quote(name)} {table.c[name].type.compile(dialect)}" for name in names)
-    return f"json_to_recordset(CAST(:rows AS JSON)) AS given({columns})"
+    return f"json_to_recordset(CAST(:{parameter} AS JSON)) AS given({columns})"
 
 
-def _as_json(rows: Rows) -> dict[str, Any]:
-    ids = [row["row_id"] for row in rows] if "row_id" in rows[0] else None
-    return {"rows": json.dumps(rows, default=_instant, ensure_ascii=False), "ids": ids}
-
-
-def _instant(moment: datetime) -> str:
-    if moment.tzinfo is None:
-        raise ValueError("A time without an offset cannot be stored.")
-    return moment.isoformat()
+def _as_json(rows: Rows) -> str:
+    for name, first in rows[0].items():
+        if first is None or isinstance(first, datetime):
+            for row in rows:
+                if isinstance(moment := row[name], datetime) and moment.tzinfo is None:
+                    raise ValueError("A time without an offset cannot be stored.")
+    return to_json(rows).decode()  # several times as fast as `json.dumps`, above all with times

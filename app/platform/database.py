@@ -64,6 +64,7 @@ class Tx(Session):
         super().__init__(connection, expire_on_commit=False, join_transaction_mode="rollback_only")
         self._core = connection
         self._clock = clock
+        self._put_off: list[tuple[Table, bulk.Rows]] | None = None
         self.now = clock()
         self.topics: set[str] = set()
         self.snapshot_reads: dict[Hashable, Any] | None = None
@@ -95,8 +96,26 @@ class Tx(Session):
         return self.run(statement, {"among": list(among), **values})
 
     def insert_all(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
-            self.run(*bulk.insertion(table, rows, on_sqlite=self.on_sqlite))
+        if rows and self._put_off is not None:
+            self._put_off.append((table, rows))
+        elif rows:
+            self._insert([(table, rows)])
+
+    @contextmanager
+    def inserting_together(self) -> Iterator[None]:
+        """Puts off the block's `insert_all` calls until its end, where PostgreSQL takes them as
+        one statement. So the block cannot read those rows, and fills each table only once."""
+        outer, self._put_off = self._put_off, []
+        try:
+            yield
+        finally:
+            parts, self._put_off = self._put_off, outer
+        if parts:
+            self._insert(parts)
+
+    def _insert(self, parts: Sequence[tuple[Table, bulk.Rows]]) -> None:
+        for statement, values in bulk.insertions(parts, on_sqlite=self.on_sqlite):
+            self.run(statement, values)
 
     def update_all(self, table: Table, rows: Mapping[int, Mapping[str, Any]]) -> None:
         """Sets each row's own values, by id."""

@@ -32,7 +32,7 @@ _NOT_ADMINS = (
 def apply_starts(tx: Tx, starts: Sequence[Start]) -> list[Start]:
     """Commits each start that still fits, whole or not at all, and returns those."""
     tx.lock(nodes.QUEUE_LOCK)
-    rows = tx.run_among(_JOBS, [start.job_id for start in starts])
+    rows = tx.run_among(_JOBS, [start.job_id for start in starts]).all()
     # The state is checked here and not in SQL, where it would tempt a scan of the whole queue.
     pending = {row.id: row for row in rows if row.state == "pending"}
     hosts = nodes.find_all(tx, {each.node for start in starts for each in start.allocations})
@@ -145,6 +145,7 @@ def _record(tx: Tx, granted: Sequence[tuple[Start, int]], hosts: Mapping[str, Re
         values = {"attempt_id": attempt_id, "attempt_count": number, "partition": start.partition}
         moves.append(Move(start.job_id, message, values))
         tx.wake(agent_topic(first.agent_id))
-    tx.insert_all(attempts, attempt_rows)
-    tx.insert_all(allocations, allocation_rows)
+    with tx.inserting_together():
+        tx.insert_all(attempts, attempt_rows)
+        tx.insert_all(allocations, allocation_rows)
     states.transition(tx, moves, "starting")
