@@ -38,6 +38,11 @@ class Warnings:
         else:
             self._kept.append((line, f"Line {line}: {sentence}"))
 
+    def extend(self, later: "Warnings") -> None:
+        kept = self._kept + later._kept
+        self._kept = kept[:MAX_WARNINGS]
+        self._left_out += later._left_out + len(kept[MAX_WARNINGS:])
+
     def sentences(self) -> tuple[str, ...]:
         in_order = tuple(text for _, text in sorted(self._kept, key=lambda kept: kept[0]))
         if self._left_out:

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import cast
 
 from app.formats import pbs, sbatch
@@ -18,6 +19,9 @@ MAX_SCRIPT_BYTES = 1024**2
 MAX_ARGUMENTS = 100_000
 MAX_ARGUMENT_CHARS = 2 * 1024**2
 DEFAULT_SHELL = "/bin/bash"
+
+_MAX_CACHED_CHARS = 1000
+_Lines = tuple[tuple[int, str], ...]
 
 _RIVALS = (
     frozenset({"memory_mb", "memory_per_cpu_mb", "memory_per_gpu_mb"}),
@@ -52,17 +56,11 @@ def read_script(text: str, *, ignore_pbs: bool = False) -> Script:
     # Blank lines stand in for the #! line and what came before it, to keep the numbering.
     found = find_directives("\n" * shebang[0].count("\n") + body if shebang else text, warnings)
 
-    slurm = Reading(warnings)
-    sbatch.read_directives(_words(found.sbatch, warnings), slurm)
-    fields, sources = slurm.resolve()
-    if found.pbs and (ignore_pbs or "--ignore-pbs" in slurm.settings):
-        warnings.add(found.pbs[0][0], "The #PBS lines are ignored, as --ignore-pbs asks.")
-    elif found.pbs:
-        pbs_fields, pbs_sources = pbs.read_directives(
-            _words(found.pbs, warnings), Reading(warnings), beside_sbatch=bool(found.sbatch)
-        )
-        fields = _overridden_by_pbs(fields, sources, pbs_fields, pbs_sources, warnings)
-        sources |= pbs_sources
+    size = sum(len(line) + 1 for _, line in found.sbatch + found.pbs)
+    read = _read_familiar if size <= _MAX_CACHED_CHARS else _read_directives
+    asked, sources, theirs = read(tuple(found.sbatch), tuple(found.pbs), ignore_pbs)
+    fields = dict(asked)
+    warnings.extend(theirs)
 
     written = shebang["interpreter"] if shebang and shebang["interpreter"].strip() else None
     shell = fields.pop("_shell", None)
@@ -80,6 +78,28 @@ def read_script(text: str, *, ignore_pbs: bool = False) -> Script:
         warnings=warnings.sentences(),
         lines={key: line for key in fields if (line := sources[key].line)},
     )
+
+
+def _read_directives(
+    sbatch_lines: _Lines, pbs_lines: _Lines, ignore_pbs: bool
+) -> tuple[Fields, dict[str, Setting], Warnings]:
+    warnings = Warnings()
+    slurm = Reading(warnings)
+    sbatch.read_directives(_words(sbatch_lines, warnings), slurm)
+    fields, sources = slurm.resolve()
+    if pbs_lines and (ignore_pbs or "--ignore-pbs" in slurm.settings):
+        warnings.add(pbs_lines[0][0], "The #PBS lines are ignored, as --ignore-pbs asks.")
+    elif pbs_lines:
+        pbs_fields, pbs_sources = pbs.read_directives(
+            _words(pbs_lines, warnings), Reading(warnings), beside_sbatch=bool(sbatch_lines)
+        )
+        fields = _overridden_by_pbs(fields, sources, pbs_fields, pbs_sources, warnings)
+        sources |= pbs_sources
+    return fields, sources, warnings
+
+
+# The scripts of a sweep share their directives. What this returns is shared too: never change it.
+_read_familiar = lru_cache(maxsize=128)(_read_directives)
 
 
 def read_arguments(args: Sequence[str]) -> tuple[Options, tuple[str, ...], list[str]]:
@@ -167,7 +187,7 @@ def _not_text(what: str, text: str, position: int) -> FormatError:
     )
 
 
-def _words(directives: list[tuple[int, str]], warnings: Warnings) -> deque[Word]:
+def _words(directives: _Lines, warnings: Warnings) -> deque[Word]:
     return deque(word for line, text in directives for word in split_words(text, line, warnings))
 
 

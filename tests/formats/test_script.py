@@ -244,3 +244,12 @@ def test_an_override_displaces_its_rivals(
     base: Options, override: Options, merged: Options
 ) -> None:
     assert merge(base, override) == merged | override
+
+
+def test_scripts_with_the_same_directives_share_nothing_else():
+    header = "#PBS -S /bin/zsh\n#PBS -N a\n"
+    first = read_script(header + "one\n#PBS -N late\n")
+    first.options.clear()
+    second = read_script(header + "two\n")
+    assert (second.text, second.options) == (f"#!/bin/zsh\n{header}two\n", {"name": "a"})
+    assert (len(first.warnings), second.warnings) == (1, ())
