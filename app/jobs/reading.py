@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from app.formats.errors import FormatError
 from app.formats.options import Options
-from app.formats.script import merge, read_script
+from app.formats.script import Script, merge, read_script
 from app.jobs.schemas import JobOptions, JobRequest
 from app.platform.errors import Invalid
 from app.platform.schemas import describe
@@ -51,11 +51,15 @@ class Reading:
         return f"Line {self.lines[option]}: {message}" if option in self.lines else message
 
 
-def read(request: JobRequest) -> Reading:
+def script_of(request: JobRequest) -> Script:
     try:
-        script = read_script(request.script, ignore_pbs=request.ignore_pbs)
+        return read_script(request.script, ignore_pbs=request.ignore_pbs)
     except FormatError as error:
         raise Invalid(str(error), field="script") from None
+
+
+def read(request: JobRequest, script: Script | None = None) -> Reading:
+    script = script or script_of(request)
     fields = {
         name: value
         for name in request.model_fields_set & _OPTIONS

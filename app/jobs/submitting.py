@@ -3,9 +3,10 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
@@ -21,6 +22,7 @@ from app.platform.errors import Invalid, Refusal
 
 Key = tuple[int, str]
 
+_DEFAULTS = {name: field.default for name, field in JobRequest.model_fields.items()}
 _BY_KEY = select(*submissions.c["idempotency_key", "id", "request_digest"]).where(
     submissions.c.user_id == bindparam("user_id"), among(submissions.c.idempotency_key)
 )
@@ -38,46 +40,84 @@ class Submit:
         return (self.caller.id, self.idempotency_key) if self.idempotency_key else None
 
     @cached_property
+    def given(self) -> dict[str, Any]:
+        """The fields that say something."""
+        values = {name: getattr(self.request, name) for name in self.request.model_fields_set}
+        return {name: value for name, value in values.items() if value != _DEFAULTS[name]}
+
+    @cached_property
     def digest(self) -> str:
         # The shell's environment differs between two runs of the same command.
-        asked = self.request.model_dump(exclude_defaults=True, exclude={"submit_environment"})
+        asked = {name: value for name, value in self.given.items() if name != "submit_environment"}
         return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
+
+
+Judged = Sequence[tuple[Submit, Admitted | Refusal]]
+
+
+class NewJob(NamedTuple):
+    """The rows just written for a request. Of an array's jobs, only the first."""
+
+    admitted: Admitted
+    submission: dict[str, Any]
+    job: dict[str, Any]
 
 
 def judge(tx: Tx, submit: Submit) -> Admitted | Refusal:
     """The slow part of a submission, which needs no write lock."""
+    caller, request = submit.caller, submit.request
     try:
-        return admission.admit(tx, submit.caller, reading.read(submit.request))
+        script = reading.script_of(request)
+        # The jobs of a sweep differ only in their commands, which admission does not look at.
+        asked = (submit.given | {"script": None}, script.options, script.lines, script.warnings)
+        admitted = tx.once(
+            (caller, repr(asked)),
+            lambda: admission.admit(tx, caller, reading.read(request, script)),
+        )
     except Refusal as refusal:
         return refusal
+    return replace(admitted, script=script.text)
 
 
-def store(tx: Tx, judged: Sequence[tuple[Submit, Admitted | Refusal]]) -> list[int | Refusal]:
+def store(tx: Tx, judged: Judged) -> list[int | Refusal]:
     """For each request, the id of its (first) job, or why it has none.
 
     A repeated key gets its first answer again, even if the job would be refused today.
     """
+    return store_with_rows(tx, judged)[0]
+
+
+def store_with_rows(tx: Tx, judged: Judged) -> tuple[list[int | Refusal], list[NewJob]]:
     tx.lock("submit")
     earlier = _earlier(tx, [submit.key for submit, _ in judged if submit.key])
-    next_id = first_id = counters.current(tx, "job") + 1
+    fresh: dict[int, tuple[Submit, Admitted]] = {}
+    keys_taken = set(earlier)
+    for position, (submit, verdict) in enumerate(judged):
+        if submit.key not in keys_taken and not isinstance(verdict, Refusal):
+            fresh[position] = (submit, verdict)
+            if submit.key:
+                keys_taken.add(submit.key)
+    ids = dict(zip(fresh, _first_ids(tx, [each for _, each in fresh.values()]), strict=True))
     results: list[int | Refusal] = []
-    new: list[tuple[int, Submit, Admitted]] = []
-    for submit, verdict in judged:
+    for position, (submit, verdict) in enumerate(judged):
         if submit.key in earlier:
             job_id, digest = earlier[submit.key]
             results.append(job_id if digest == submit.digest else _reused_key(job_id))
         elif isinstance(verdict, Refusal):
             results.append(verdict)
         else:
-            results.append(next_id)
-            new.append((next_id, submit, verdict))
+            results.append(ids[position])
             if submit.key:
-                earlier[submit.key] = (next_id, submit.digest)
-            next_id += len(verdict.array.indexes) if verdict.array else 1
-    if new:
-        counters.take(tx, "job", next_id - first_id)
-        _insert(tx, new)
-    return results
+                earlier[submit.key] = (ids[position], submit.digest)
+    new = [(ids[position], *each) for position, each in fresh.items()]
+    return results, _insert(tx, new) if new else []
+
+
+def _first_ids(tx: Tx, admitted: Sequence[Admitted]) -> list[int]:
+    sizes = [len(each.array.indexes) if each.array else 1 for each in admitted]
+    if not sizes:
+        return []
+    return list(accumulate(sizes[:-1], initial=counters.take(tx, "job", sum(sizes)).start))
 
 
 def _earlier(tx: Tx, keys: list[Key]) -> dict[Key | None, tuple[int, str]]:
@@ -97,24 +137,26 @@ def _reused_key(job_id: int) -> Invalid:
     )
 
 
-def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> None:
+def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> list[NewJob]:
     distinct = {admitted.shape.key: admitted.shape for _, _, admitted in new}
     _store_shapes(tx, {key: shape.to_json() for key, shape in distinct.items()})
-    tx.insert_all(submissions, [_submission_row(*each) for each in new])
-    rows = [row for first, _, admitted in new for row in _job_rows(tx, first, admitted)]
-    tx.insert_all(jobs, rows)
-    tx.insert_all(
-        dependents,
-        [
-            {"subject": subject, "submission_id": first}
-            for first, _, each in new
-            for subject in dependencies.subjects(
-                each.dependency, each.caller.id, each.resolved.name
-            )
-        ],
-    )
-    states.note(tx, [(row["id"], row["state"], "Submitted.") for row in rows])
-    outbox.post(tx, "job", [row["id"] for row in rows])
+    made, rows = [], []
+    for first, submit, admitted in new:
+        tasks = _job_rows(tx, first, admitted)
+        made.append(NewJob(admitted, _submission_row(first, submit, admitted), tasks[0]))
+        rows += tasks
+    waits = [
+        {"subject": subject, "submission_id": first}
+        for first, _, each in new
+        for subject in dependencies.subjects(each.dependency, each.caller.id, each.resolved.name)
+    ]
+    with tx.inserting_together():
+        tx.insert_all(submissions, [each.submission for each in made])
+        tx.insert_all(jobs, rows)
+        tx.insert_all(dependents, waits)
+        states.note(tx, [(row["id"], row["state"], "Submitted.") for row in rows])
+        outbox.post(tx, "job", [row["id"] for row in rows])
+    return made
 
 
 def _store_shapes(tx: Tx, bodies: dict[str, dict[str, Any]]) -> None:

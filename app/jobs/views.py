@@ -41,6 +41,7 @@ _JOBS = (
     .join(accounts, accounts.c.id == jobs.c.account_id)
     .outerjoin(attempts, attempts.c.id == jobs.c.attempt_id)
 )
+ROW_COLUMNS = tuple(_JOBS.selected_columns.keys())
 _BY_ID = _JOBS.where(among(jobs.c.id))
 _ASKED = select(submissions.c.id, submissions.c.resolved, submissions.c.warnings).where(
     among(submissions.c.id)
@@ -62,7 +63,7 @@ def get_job(tx: Tx, caller: Caller, reference: str) -> JobView:
 def views_by_id(tx: Tx, readers: Mapping[int, Caller]) -> dict[int, JobView]:
     """Each job as its own reader may see it."""
     rows = tx.run_among(_BY_ID, readers).all()
-    return {view.id: view for view in _views(tx, rows, readers)}
+    return {view.id: view for view in views_of(tx, rows, readers)}
 
 
 def list_jobs(
@@ -73,7 +74,7 @@ def list_jobs(
     if cursor:
         query = query.where(jobs.c.id < number_cursor(cursor))
     rows, following = page_of(readable_rows(tx, query, jobs.c.id), limit, lambda row: row.id)
-    return Page(items=_views(tx, rows, {row.id: caller for row in rows}), next=following)
+    return Page(items=views_of(tx, rows, {row.id: caller for row in rows}), next=following)
 
 
 def count_by_state(tx: Tx, chosen: JobFilter) -> dict[str, int]:
@@ -152,22 +153,37 @@ def _conditions(chosen: JobFilter) -> list[ColumnElement[bool]]:
     return conditions
 
 
-def _views(tx: Tx, rows: Sequence[Record], readers: Mapping[int, Caller]) -> list[JobView]:
-    """A job whose other records are damaged shows its own row alone, if that can be shown."""
+def views_of(
+    tx: Tx,
+    rows: Sequence[Record],
+    readers: Mapping[int, Caller],
+    asked: Mapping[int, Record] | None = None,
+) -> list[JobView]:
+    """Takes rows of `ROW_COLUMNS` and, if the caller has them already, their submissions.
+
+    A job whose other records are damaged shows its own row alone, if that can be shown.
+    """
 
     def bare(row: Record) -> JobView:
         own = {name: row._mapping[name] for name in _OWN_COLUMNS}
         return JobView(**own, node_names=[], array_id=None, elapsed_s=_elapsed_s(row, tx.now))
 
-    whole, damaged = isolating(lambda some: _whole_views(tx, some, readers), rows)
+    whole, damaged = isolating(lambda some: _whole_views(tx, some, readers, asked), rows)
     if not damaged:
         return whole
     by_id = {each.id: each for each in whole + isolating(lambda s: [*map(bare, s)], damaged)[0]}
     return [by_id[row.id] for row in rows if row.id in by_id]
 
 
-def _whole_views(tx: Tx, rows: Sequence[Record], readers: Mapping[int, Caller]) -> list[JobView]:
-    asked = {each.id: each for each in tx.run_among(_ASKED, {row.submission_id for row in rows})}
+def _whole_views(
+    tx: Tx,
+    rows: Sequence[Record],
+    readers: Mapping[int, Caller],
+    asked: Mapping[int, Record] | None,
+) -> list[JobView]:
+    if asked is None:
+        found = tx.run_among(_ASKED, {row.submission_id for row in rows})
+        asked = {each.id: each for each in found}
     placed = [row.attempt_id for row in rows if row.attempt_id and row.state not in states.WAITING]
     held = holdings.of_attempts(tx, placed)
     reasons = _reasons(tx, [row for row in rows if row.state == "pending"], asked)

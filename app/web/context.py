@@ -8,11 +8,11 @@ from app.identity import tokens
 from app.identity.caller import Caller
 from app.inventory import agents
 from app.inventory.agents import AgentCaller
-from app.jobs import reports, submitting, views
+from app.jobs import answers, reports, submitting
 from app.jobs.schemas import JobRequest, JobView
 from app.jobs.submitting import Submit
 from app.platform.database import OUTAGES, Database, Tx
-from app.platform.errors import Refusal, Unauthenticated
+from app.platform.errors import Unauthenticated
 from app.platform.runtime import Runtime
 from app.platform.wakeups import Listeners
 from app.protocol import Report
@@ -57,16 +57,9 @@ class Context:
         if not judged:
             return [bad_token() for _ in batch]
         with self.database.write() as tx:
-            results = submitting.store(tx, judged)
-            readers = {
-                job_id: submit.caller
-                for job_id, (submit, _) in zip(results, judged, strict=True)
-                if isinstance(job_id, int)
-            }
-            made = views.views_by_id(tx, readers)
             # Before the commit, because a batch that raises is run again, one caller at a time.
-            answers = (each if isinstance(each, Refusal) else made[each] for each in results)
-            return [next(answers) if each else bad_token() for each in verified]
+            made = iter(answers.store_and_answer(tx, judged))
+            return [next(made) if each else bad_token() for each in verified]
 
     def _report(self, batch: list[tuple[AgentCaller, Report]]) -> list[None]:
         try:

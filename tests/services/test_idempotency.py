@@ -2,6 +2,8 @@ import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from app.jobs import submitting, views
 from app.jobs.schemas import JobRequest
 from app.jobs.submitting import Submit
@@ -108,3 +110,43 @@ def test_a_caller_who_cannot_be_answered_does_not_double_the_jobs_of_others(
     batch = [Unverified(owner.token, JobRequest(script="true"), key) for key in ("first", None)]
     repeat, other = submit_together(cluster, batch)
     assert (type(repeat), other.id, len(owner.items("/jobs"))) == (KeyError, 2, 2)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"hold": True, "nice": 3, "comment": "é", "environment": {"A": "b"}, "arguments": ["c"]},
+        {"array": "3-5%2", "cpus_per_task": 0.5, "qos": "high"},
+        {"begin": "2099-01-01T00:00:00", "deadline": "2099-02-01T00:00:00"},
+        {"dependency": "afterok:1"},
+        {"nodes": 2, "cpus_per_task": 4},
+    ],
+)
+def test_the_answer_to_a_submission_is_the_job_as_it_is_then_read(cluster, owner, fields):
+    for _ in range(2):  # one runs, and one waits in the way of the next
+        owner.submit(nodes=2, cpus_per_task=4, time_limit_s=3600)
+    cluster.settle()
+    answer = submit(owner, **fields)
+    assert answer == owner.get(f"/jobs/{answer['id']}") == submit(owner, **fields)
+
+
+def test_requests_in_one_batch_are_answered_as_each_would_be_alone(cluster, owner, admin):
+    asked = [
+        (owner, {"script": "#SBATCH --nice=-5\none"}),
+        (owner, {"script": "#SBATCH --nice=-5\ntwo"}),
+        (admin, {"script": "#SBATCH --nice=-5\none", "account": "lab"}),
+        (owner, {"script": "#SBATCH --nice=-5\none", "account": "lab"}),
+        (owner, {"script": "\n#SBATCH --nice=-5\none"}),
+        (owner, {"script": "#SBATCH --nice=-5\none\n#SBATCH -c 2"}),
+        (owner, {"script": "#SBATCH --nice=5\none"}),
+        (owner, {"script": "#SBATCH --nice=5\none", "environment": {"A": "1"}}),
+        (owner, {"script": "#SBATCH --nice=5\none", "environment": {"A": "2"}}),
+    ]
+    batch = [Unverified(user.token, JobRequest(**fields), None) for user, fields in asked]
+    for (user, fields), job in zip(asked, submit_together(cluster, batch), strict=True):
+        alone = user.call("POST", "/jobs", json=fields)
+        assert job.model_dump(mode="json") == alone | {"id": job.id, "label": job.label}
+        with cluster.database.read() as tx:
+            script = views.get_script(tx, caller_named(tx, "admin"), job.label)
+        assert script.endswith(fields["script"])

@@ -1,0 +1,38 @@
+"""Stores submissions and answers them, without reading back the rows that were just written."""
+
+from types import SimpleNamespace
+from typing import Any, cast
+
+from app.jobs import submitting, views
+from app.jobs.models import jobs
+from app.jobs.schemas import JobView
+from app.jobs.submitting import Judged, NewJob
+from app.platform import bulk
+from app.platform.database import Record, Tx
+from app.platform.errors import Refusal
+
+_UNSET = {**dict.fromkeys(views.ROW_COLUMNS), **bulk.defaults(jobs)}
+
+
+def store_and_answer(tx: Tx, judged: Judged) -> list[JobView | Refusal]:
+    results, new = submitting.store_with_rows(tx, judged)
+    readers = {
+        job_id: submit.caller
+        for job_id, (submit, _) in zip(results, judged, strict=True)
+        if isinstance(job_id, int)
+    }
+    asked = {each.submission["id"]: _record(each.submission) for each in new}
+    made = {view.id: view for view in views.views_of(tx, [*map(_row, new)], readers, asked)}
+    # The job of a repeated key may have moved on since it was stored.
+    if repeated := {job_id: each for job_id, each in readers.items() if job_id not in made}:
+        made |= views.views_by_id(tx, repeated)
+    return [each if isinstance(each, Refusal) else made[each] for each in results]
+
+
+def _row(new: NewJob) -> Record:
+    names = {"user": new.admitted.caller.name, "account": new.admitted.resolved.account}
+    return _record(_UNSET | new.job | names)
+
+
+def _record(columns: dict[str, Any]) -> Record:
+    return cast(Record, SimpleNamespace(**columns, _mapping=columns))
