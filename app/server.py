@@ -1,7 +1,6 @@
 """The API process: REST, the pages and the agents' exchanges in one stateless application."""
 
 import asyncio
-import gc
 import logging
 import signal
 import sys
@@ -22,6 +21,7 @@ from app import protocol
 from app.api import routes as api
 from app.api.express import ExpressLane
 from app.pages import routes as pages
+from app.platform import collector
 from app.platform.database import OUTAGES
 from app.platform.errors import Refusal, StartupError, first_line
 from app.platform.logs import configure_logging
@@ -104,7 +104,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
     context.database.waker.subscribe(deliver)
     _on_terminate(lambda: loop.call_soon_threadsafe(context.listeners.close))
-    gc.freeze()  # or each full collection walks all that was imported
+    collector.settle()
     pulse = asyncio.create_task(_show_listening(context))
     yield
     pulse.cancel()

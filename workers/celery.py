@@ -5,6 +5,7 @@ from functools import cache
 
 from celery import Celery, signals
 
+from app.platform import collector
 from app.platform.broker import CELERY_SETTINGS, MESSAGE_LIFE_S
 from app.platform.errors import StartupError
 from app.platform.logs import configure_logging
@@ -55,6 +56,11 @@ def _check_at_start(**_: object) -> None:
     except StartupError as error:
         sys.exit(f"fairgate: {error}")
     database.close()  # so that a pool that forks shares no connection
+
+
+@signals.worker_ready.connect
+def _tune_collector(**_: object) -> None:
+    collector.settle()
 
 
 @signals.heartbeat_sent.connect
