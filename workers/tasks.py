@@ -17,8 +17,8 @@ from workers.celery import app, runtime, settings
 
 # A pass, and the agents' exchanges that follow it, cost about the same for one job as for fifty.
 # So in a burst the next pass waits for more to do. A lone job never waits.
-_BUSY_CHANGES = 4
-_BUSY_PAUSE_S = 0.1
+_PAUSES_S = ((100, 0.3), (4, 0.1))
+"""After a pass that saw at least so many changes."""
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +53,9 @@ def schedule() -> None:
     wake_at = _scheduler().run_pass()
     if wake_at and wake_at - time.time() < 2 * settings.pulse_s:
         _set_alarm(wake_at)
-    if _scheduler().changes_seen >= _BUSY_CHANGES:
-        time.sleep(_BUSY_PAUSE_S)
+    seen = _scheduler().changes_seen
+    if pause_s := next((pause_s for changes, pause_s in _PAUSES_S if seen >= changes), 0):
+        time.sleep(pause_s)
 
 
 @_task(CHARGE)
