@@ -176,9 +176,14 @@ def encode(message: Any) -> Any:
     """A message as plain values, ready for `json.dumps`."""
     if isinstance(message, list):
         return [encode(item) for item in message]
-    if is_dataclass(message):
-        return {part.name: encode(getattr(message, part.name)) for part in fields(message)}
-    return message
+    kind: Any = type(message)
+    names = _field_names(kind)
+    return message if names is None else {name: encode(getattr(message, name)) for name in names}
+
+
+@cache
+def _field_names(kind: Any) -> tuple[str, ...] | None:
+    return tuple(part.name for part in fields(kind)) if is_dataclass(kind) else None
 
 
 def decode(kind: type[Message], plain: Any) -> Message:

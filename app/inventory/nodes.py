@@ -33,7 +33,7 @@ _DATED = ("cpus", "memory_mb", "gpus", "gpu_type", "os", "online", "service", "r
 
 
 def find_all(tx: Tx, names: Collection[str]) -> dict[str, Record]:
-    return {row.name: row for row in tx.run_among(_BY_NAME, names)}
+    return {row.name: row for row in tx.run_among(_BY_NAME, names).all()}
 
 
 def require(tx: Tx, name: str) -> Record:

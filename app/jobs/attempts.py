@@ -118,7 +118,7 @@ def _live(
     tx: Tx, attempt_ids: Collection[int], query: Select[*tuple[Any, ...]] = _LIVE
 ) -> list[Record]:
     # Checked here because in SQL it tempts a scan of every live attempt.
-    return [row for row in tx.run_among(query, attempt_ids) if row.live]
+    return [row for row in tx.run_among(query, attempt_ids).all() if row.live]
 
 
 def _times(attempt: Record, fact: AttemptFact, now: datetime) -> tuple[datetime | None, datetime]:

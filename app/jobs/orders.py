@@ -77,7 +77,7 @@ def orders_for(
 def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:
     rows = tx.run_among(_DETAILS, attempt_ids).all()
     held = holdings.of_attempts(tx, attempt_ids, strict=True)
-    found = tx.run_among(_SUBMISSIONS, {row.submission_id for row in rows})
+    found = tx.run_among(_SUBMISSIONS, {row.submission_id for row in rows}).all()
     asked = {row.id: (row, ResolvedJob(**row.resolved)) for row in found}
     return [
         protocol.Order(

@@ -49,7 +49,7 @@ def post(tx: Tx, kind: Kind, subject_ids: Iterable[int] = (0,)) -> None:
 
 def peek(tx: Tx) -> Changed:
     changed = Changed([], {"job": set(), "node": set(), "site": set()})
-    for row_id, kind, subject_id in tx.run(_ALL):
+    for row_id, kind, subject_id in tx.run(_ALL).all():
         changed.row_ids.append(row_id)
         if kind not in changed.subjects or type(subject_id) is not int:
             kind, subject_id = "site", 0  # damaged, so anything may have changed
