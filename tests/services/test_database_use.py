@@ -1,12 +1,15 @@
 """The schema that migrations build, and how many queries the work takes."""
 
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import event, text
+from sqlalchemy.exc import StatementError
 
+from app.jobs.models import jobs
 from app.platform.database import Database
 from app.platform.wakeups import DirectWaker
 from app.site.schema import full_metadata
@@ -68,3 +71,10 @@ def test_a_sites_own_postgres_options_add_to_the_built_in_ones(postgres):
     with closing(Database(url, DirectWaker())) as database, database.read() as tx:
         names = ("random_page_cost", "idle_in_transaction_session_timeout")
         assert [tx.run(text(f"SHOW {name}")).scalar() for name in names] == ["3", "2min"]
+
+
+def test_a_time_without_an_offset_is_not_stored(cluster, owner):
+    first, second = owner.submit()["id"], owner.submit()["id"]
+    times = {first: {"not_before": None}, second: {"not_before": datetime(2030, 1, 1)}}  # noqa: DTZ001
+    with pytest.raises((ValueError, StatementError)), cluster.database.write() as tx:
+        tx.update_all(jobs, times)
