@@ -19,6 +19,7 @@ from workers.celery import app, runtime, settings
 # So in a burst the next pass waits for more to do. A lone job never waits.
 _PAUSES_S = ((100, 0.3), (4, 0.1))
 """After a pass that saw at least so many changes."""
+_OUTLOOK_S = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +51,15 @@ def _task(topic: str) -> Callable[[Callable[[], None]], None]:
 
 @_task(SCHEDULE)
 def schedule() -> None:
-    wake_at = _scheduler().run_pass()
+    scheduler = _scheduler()
+    # In a burst the outlook is out of date as soon as it is made, so it is made only now and then.
+    hurried = scheduler.changes_seen >= _PAUSES_S[-1][0] and scheduler.outlook_age_s < _OUTLOOK_S
+    wake_at = scheduler.run_pass(with_outlook=not hurried)
+    if hurried:
+        runtime().database.waker.send({SCHEDULE})
     if wake_at and wake_at - time.time() < 2 * settings.pulse_s:
         _set_alarm(wake_at)
-    seen = _scheduler().changes_seen
+    seen = scheduler.changes_seen
     if pause_s := next((pause_s for changes, pause_s in _PAUSES_S if seen >= changes), 0):
         time.sleep(pause_s)
 

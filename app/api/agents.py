@@ -51,6 +51,7 @@ async def report(facts: protocol.Report, agent: Agent, context: Ctx) -> None:
             raise Invalid("A name in the report is too long, or is not plain text.")
     for fact in facts.attempts:
         _check_numbers(fact.attempt_id, fact.elapsed_s, fact.age_s, fact.exit_code, fact.pid)
+        _check_numbers(fact.checkpoint_s)
         if usage := fact.usage:
             _check_numbers(*protocol.encode(usage).values())
     await context.report((agent, facts))

@@ -7,13 +7,13 @@ from app.accounting import usage
 from app.accounting.schemas import Usage
 from app.api.access import Cursor, Limit, Who
 from app.jobs import control, output, views
-from app.jobs.schemas import AttemptView, EventView, JobFilter, JobRequest, JobView
+from app.jobs.schemas import AttemptView, EventView, JobChange, JobFilter, JobRequest, JobView
 from app.jobs.submitting import Submit
 from app.platform.errors import Invalid
 from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
 from app.platform.tables import MAX_ID
-from app.scheduling import preview
-from app.scheduling.schemas import Preview
+from app.scheduling import extending, preview, why
+from app.scheduling.schemas import Preview, Why
 from app.web import filters
 from app.web.context import Ctx, Db, context_of
 
@@ -69,10 +69,12 @@ def list_jobs(
     array_id: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
     since: str | None = None,
     until: str | None = None,
+    fold_arrays: bool = False,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Page[JobView]:
-    """Newest first. `since` and `until` bound the time of submission."""
+    """Newest first. `since` and `until` bound the time of submission. With `fold_arrays`, an
+    array is one item: its last task that matches, with `array_states`."""
     with db.read() as tx:
         chosen = JobFilter(
             states=filters.job_states(state or ()),
@@ -84,7 +86,8 @@ def list_jobs(
             since=filters.moment(tx, since, "since"),
             until=filters.moment(tx, until, "until"),
         )
-        return views.list_jobs(tx, caller, chosen, limit, cursor)
+        listing = views.list_folded if fold_arrays else views.list_jobs
+        return listing(tx, caller, chosen, limit, cursor)
 
 
 @router.get("/{id}")
@@ -92,6 +95,22 @@ def get_job(id: str, caller: Who, db: Db) -> JobView:
     """`id` may also be a label, such as `15_2`."""
     with db.read() as tx:
         return views.get_job(tx, caller, id)
+
+
+@router.patch("/{id}")
+def change_job(id: str, change: JobChange, caller: Who, db: Db) -> JobView:
+    """Changes a waiting job, or the waiting tasks of an array. Of a job that runs, only
+    `time_limit_s` can change: down at will, and up as far as the policy allows."""
+    with db.write() as tx:
+        extending.change_job(tx, caller, id, change)
+        return views.get_job(tx, caller, id)
+
+
+@router.get("/{id}/why")
+def explain_job(id: str, db: Db) -> Why:
+    """What a job waits for, its place in line, its priority, and what would start it sooner."""
+    with db.read() as tx:
+        return why.explain(tx, id)
 
 
 @router.get("/{id}/script", response_class=PlainTextResponse)
@@ -165,4 +184,20 @@ def cancel_job(id: str, caller: Who, db: Db) -> JobView:
     its tasks; a task's label cancels that one."""
     with db.write() as tx:
         control.cancel(tx, caller, id)
+        return views.get_job(tx, caller, id)
+
+
+@router.post("/{id}/retry")
+def retry_job(id: str, caller: Who, db: Db) -> JobView:
+    """Queues a failed job again under its own id. Of an array, only the tasks that failed."""
+    with db.write() as tx:
+        control.retry(tx, caller, id)
+        return views.get_job(tx, caller, id)
+
+
+@router.post("/{id}/checkpoint")
+def record_checkpoint(id: str, caller: Who, db: Db) -> JobView:
+    """Says that a running job has just saved its work, which preemption takes into account."""
+    with db.write() as tx:
+        control.record_checkpoint(tx, caller, id)
         return views.get_job(tx, caller, id)

@@ -7,8 +7,6 @@ from pydantic import BaseModel, Field
 from app.api.access import Who
 from app.inventory import site
 from app.platform.schemas import Input
-from app.policy import versions
-from app.policy.schemas import Policy, PolicyView
 from app.site import applying, snapshot
 from app.site.applying import Applied
 from app.site.document import MAX_FILE_BYTES, read_site_file
@@ -50,16 +48,3 @@ def apply_site(upload: SiteFileUpload, caller: Who, db: Db) -> Applied:
     file = read_site_file(upload.file)
     with db.write(rehearsal=upload.dry_run) as tx:
         return applying.apply_site_file(tx, caller, file)
-
-
-@router.get("/policy")
-def get_policy(db: Db) -> PolicyView:
-    with db.read() as tx:
-        return versions.in_force(tx)
-
-
-@router.put("/policy")
-def adopt_policy(policy: Policy, caller: Who, db: Db) -> PolicyView:
-    """Makes a new version, in force from now."""
-    with db.write() as tx:
-        return versions.adopt(tx, caller, policy)

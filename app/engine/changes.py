@@ -1,13 +1,42 @@
 """The changes that the engine's state takes. Each states a level, so a repeat is harmless."""
 
-from dataclasses import dataclass
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from app.engine.model import Allocation, Node, Partition, Shape, Throttle
+from app.engine.model import (
+    NO_END,
+    Account,
+    Node,
+    Owner,
+    Partition,
+    Placement,
+    Reservation,
+    Shape,
+    Throttle,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class PartitionSet:
     partition: Partition
+
+
+@dataclass(frozen=True, slots=True)
+class AccountSet:
+    account: Account
+
+
+@dataclass(frozen=True, slots=True)
+class ScoresSet:
+    """Fairshare scores from 0 to 1, by (account, user), or by (account, "") for all its users."""
+
+    scores: Mapping[tuple[str, str], float]
+
+
+@dataclass(frozen=True, slots=True)
+class ReservationsSet:
+    reservations: tuple[Reservation, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,20 +51,45 @@ class NodeRemoved:
     name: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class JobWaiting:
     job_id: int
     shape: Shape
     nice: int = 0
     not_before: float | None = None
     throttle: Throttle | None = None
+    owner: Owner = Owner()
+    since: float = 0
+    """When it became free to start: its age counts from then."""
+    deadline: float | None = None
+    entered_at: float | None = None
+    """When it entered the idle queue, under a policy that has one."""
+    lane: str = field(init=False)
+    """Jobs of one lane differ only in age: if the first cannot start, neither can the rest."""
+
+    def __post_init__(self) -> None:
+        name = f"{self.shape.key}/{'/'.join(self.owner)}"
+        if self.nice or self.not_before or self.deadline or self.throttle:
+            array = self.throttle and tuple(self.throttle)
+            name += f"/{self.nice}/{self.not_before}/{self.deadline}/{array}"
+        self.lane = sys.intern(name)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class JobRunning:
     job_id: int
-    allocations: tuple[Allocation, ...]
+    allocations: Placement
     array_id: int | None = None
+    """Of an array that has a throttle."""
+    owner: Owner = Owner()
+    partition: str = ""
+    ends_at: float = NO_END
+    """At the latest: by its time limit or, once it is told to stop, by its grace time."""
+    saved_at: float = 0
+    """Its latest checkpoint or, without one, its start."""
+    licenses: tuple[tuple[str, int], ...] = ()
+    stopping: bool = False
+    requeue: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,4 +99,14 @@ class JobRemoved:
     job_id: int
 
 
-Change = PartitionSet | NodeSet | NodeRemoved | JobWaiting | JobRunning | JobRemoved
+Change = (
+    JobWaiting
+    | JobRunning
+    | JobRemoved
+    | NodeSet
+    | NodeRemoved
+    | PartitionSet
+    | AccountSet
+    | ScoresSet
+    | ReservationsSet
+)

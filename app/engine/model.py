@@ -2,9 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
+
+NO_END = 1e12
+"""Stands for the length of a job without a time limit, and for the moment at which it ends."""
+DEFAULT_QOS = "normal"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,13 +27,55 @@ class Node:
     mock: bool = False
     local: bool = False
     rank: str = ""
-    """Nodes are filled in this order."""
+    """Of nodes that suit a job equally, the first in this order is filled first."""
+    dedicated_to: frozenset[str] = frozenset()
+    """If there are any, it takes the jobs of these partitions alone."""
+
+    def serves(self, partition: str) -> bool:
+        return partition in (self.dedicated_to or self.partitions)
 
 
 @dataclass(frozen=True, slots=True)
 class Partition:
     name: str
     max_time_s: int | None = None
+    overcommit: bool = False
+
+    def allows(self, time_limit_s: int | None) -> bool:
+        return within(time_limit_s, self.max_time_s)
+
+
+def within(time_limit_s: int | None, max_time_s: int | None) -> bool:
+    return max_time_s is None or (time_limit_s is not None and time_limit_s <= max_time_s)
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    name: str
+    above: tuple[str, ...] = ()
+    suspended: bool = False
+    """It, or one above it. Likewise `expires_at` is the earliest among them."""
+    expires_at: float | None = None
+
+    def is_in(self, names: frozenset[str]) -> bool:
+        return self.name in names or not names.isdisjoint(self.above)
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """Whole nodes, kept from `starts_at` for the jobs that name it. Maintenance takes no job."""
+
+    name: str
+    starts_at: float
+    ends_at: float
+    nodes: frozenset[str]
+    maintenance: bool = False
+
+
+class Owner(NamedTuple):
+    user: str = ""
+    account: str = ""
+    qos: str = DEFAULT_QOS
 
 
 @dataclass(frozen=True)
@@ -63,11 +110,23 @@ class Shape:
     gpus_per_task: int = 0
     gpus_per_job: int = 0
 
+    reservation: str | None = None
+    licenses: tuple[tuple[str, int], ...] = ()
     time_limit_s: int | None = None
 
-    @property
+    @cached_property
     def wants_gpus(self) -> bool:
         return bool(self.gpus_per_node or self.gpus_per_task or self.gpus_per_job)
+
+    @cached_property
+    def duration_s(self) -> float:
+        return self.time_limit_s or NO_END
+
+    @cached_property
+    def geometry(self) -> tuple[Hashable, ...]:
+        """Shapes with one geometry need the same of the same nodes, perhaps not for as long."""
+        apart = ("partitions", "licenses", "time_limit_s")
+        return tuple(value for name, value in self.to_json().items() if name not in apart)
 
     @cached_property
     def key(self) -> str:
@@ -105,9 +164,9 @@ class Free(NamedTuple):
     def all_of(cls, node: Node) -> "Free":
         return cls(node.millicpus, node.memory_mb, tuple(range(node.gpus)))
 
-    def holds(self, allocation: "Allocation") -> bool:
+    def holds(self, allocation: "Allocation", slack_millicpus: int = 0) -> bool:
         return (
-            allocation.millicpus <= self.millicpus
+            allocation.millicpus <= self.millicpus + slack_millicpus
             and allocation.memory_mb <= self.memory_mb
             and all(index in self.gpu_indexes for index in allocation.gpu_indexes)
         )
@@ -131,13 +190,26 @@ class Allocation(NamedTuple):
     gpu_indexes: tuple[int, ...] = ()
 
 
+class Demand(NamedTuple):
+    millicpus: int
+    memory_mb: int
+    gpus: int
+
+
+Placement = tuple[Allocation, ...]
+
+
+def total(placement: Placement) -> Demand:
+    millicpus = memory_mb = gpus = 0
+    for each in placement:
+        millicpus += each.millicpus
+        memory_mb += each.memory_mb
+        gpus += len(each.gpu_indexes)
+    return Demand(millicpus, memory_mb, gpus)
+
+
 class Throttle(NamedTuple):
     """At most `limit` tasks of one array run at once."""
 
     array_id: int
     limit: int
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    honours_nice: bool = True

@@ -1,73 +1,69 @@
-"""What a pass publishes, from which a waiting job's reason is worked out on request."""
+"""What a pass publishes, from which lists of jobs get their reasons and estimates."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from itertools import islice
+from typing import Any, Self
 
-from app.engine.model import Free, Node, Shape
-from app.engine.placement import place
-from app.engine.pools import pools_for
+from app.engine.blockers import Blocker
+from app.engine.changes import JobWaiting
+from app.engine.forecast import Forecast, Turn
+from app.engine.passes import QUEUED, Pass, Refusal
 
-
-class Blocker(NamedTuple):
-    kind: Literal["resources", "priority", "unavailable"]
-    job_id: int | None = None
-    """The first job of the shape, for `resources`; the job ahead of it, for `priority`."""
+FORECAST_DEPTH = 200
+_MAX_LANES = 2000
 
 
 @dataclass(frozen=True)
 class Outlook:
+    turns: Mapping[int, Turn] = field(default_factory=dict)
+    """For the first jobs in line."""
     blockers: Mapping[str, Blocker] = field(default_factory=dict)
-    """By shape key."""
-    throttled_arrays: frozenset[int] = frozenset()
-    kept_nodes: frozenset[str] = frozenset()
-    """Those with room to spare that a waiting job has first claim on."""
+    """For the others, by lane, where more than the line holds them back."""
+    last_job_id: int = 0
+    """The newest that the pass saw."""
+    idle_slots: int | None = None
+
+    @classmethod
+    def of(cls, done: Pass) -> Self:
+        forecast = Forecast(done)
+        forecast.run(FORECAST_DEPTH)
+        special = ((lane, stop) for lane, stop in done.stops.items() if stop is not QUEUED)
+        blockers = {
+            lane: done.meters.blocker(*stop) if isinstance(stop, Refusal) else stop
+            for lane, stop in islice(special, _MAX_LANES)
+        }
+        newest = max(done.state.waiting, default=0)
+        return cls(forecast.turns, blockers, newest, done.policy.idle_slots)
+
+    def turn_of(self, job: JobWaiting) -> Turn:
+        if turn := self.turns.get(job.job_id):
+            return turn
+        if blocker := self.blockers.get(job.lane):
+            return Turn(None, blocker)
+        if job.job_id > self.last_job_id or len(self.turns) < FORECAST_DEPTH:
+            return Turn(None, Blocker("next_pass"))
+        if self.idle_slots and job.entered_at is None:
+            return Turn(None, Blocker("idle_queue", str(self.idle_slots)))
+        return Turn(None, QUEUED)
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "blockers": {key: list(blocker) for key, blocker in self.blockers.items()},
-            "throttled_arrays": sorted(self.throttled_arrays),
-            "kept_nodes": sorted(self.kept_nodes),
+            "turns": [[job_id, *turn] for job_id, turn in self.turns.items()],
+            "blockers": self.blockers,
+            "last_job_id": self.last_job_id,
+            "idle_slots": self.idle_slots,
         }
 
     @classmethod
     def from_json(cls, plain: Mapping[str, Any]) -> Self:
-        return cls(
-            {key: Blocker(*parts) for key, parts in plain.get("blockers", {}).items()},
-            frozenset(plain.get("throttled_arrays", ())),
-            frozenset(plain.get("kept_nodes", ())),
-        )
+        turns = {
+            job_id: Turn(start, _blocker(*parts), reserved)
+            for job_id, start, parts, reserved in plain["turns"]
+        }
+        blockers = {lane: _blocker(*parts) for lane, parts in plain["blockers"].items()}
+        return cls(turns, blockers, plain["last_job_id"], plain["idle_slots"])
 
 
-def explain(
-    outlook: Outlook, job_id: int, array_id: int | None, shape: Shape, labels: Mapping[int, str]
-) -> str:
-    """Why a job waits, in a sentence. `labels` names the jobs that the outlook mentions."""
-    if array_id in outlook.throttled_arrays:
-        return "Its array already has as many tasks running as its % limit allows."
-    blocker = outlook.blockers.get(shape.key)
-    where = " or ".join(shape.partitions)
-    if blocker is None:
-        return "Waiting for the scheduler's next pass."
-    if blocker.kind == "unavailable":
-        return (
-            f"Too few nodes in {where} can run it now: the ones that suit it are drained, down or "
-            f"not running {shape.os.title()}, or the partition has changed since it was submitted."
-        )
-    if blocker.job_id not in (None, job_id):
-        label = labels.get(blocker.job_id or 0, blocker.job_id)
-        return f"Job {label} is ahead of it for the same nodes in {where}."
-    what = "CPUs, memory or GPUs" if shape.wants_gpus else "CPUs or memory"
-    return f"Waiting for running jobs to free enough {what} in {where}."
-
-
-def starts_now(
-    outlook: Outlook, shape: Shape, usable: Iterable[Node], free: Mapping[str, Free]
-) -> bool:
-    """Whether a job of this shape, joining the back of the queue, would start at once."""
-    nodes = [node for node in usable if node.os == shape.os and node.name not in outlook.kept_nodes]
-    return any(
-        place(shape, pool, lambda node: free[node.name])
-        for partition in shape.partitions
-        for pool in pools_for(shape, partition, nodes)
-    )
+def _blocker(kind: str, subject: str, jobs: list[int], at: float | None) -> Blocker:
+    return Blocker(kind, subject, tuple(jobs), at)

@@ -1,22 +1,16 @@
-"""Fits one job's tasks, memory and GPUs onto a pool of nodes."""
+"""Fits one job's tasks, memory and GPUs onto nodes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from app.engine.model import Allocation, Free, Node, Shape
+from app.engine.model import Allocation, Demand, Free, Node, Placement, Shape
 
 FreeOf = Callable[[Node], Free]
-Placement = tuple[Allocation, ...]
 
 
-class Demand(NamedTuple):
-    millicpus: int
-    memory_mb: int
-    gpus: int
-
-
-class _Offer(NamedTuple):
+class Offer(NamedTuple):
     """The most of a job that one node could take."""
 
     node: Node
@@ -27,8 +21,10 @@ class _Offer(NamedTuple):
 
 def demand(shape: Shape, node: Node, tasks: int, job_gpus: int) -> Demand:
     """What `tasks` tasks, and `job_gpus` of the GPUs asked for job-wide, need on one node."""
-    gpus = max(shape.gpus_per_node, shape.gpus_per_task * tasks, job_gpus)
-    millicpus = max(tasks * shape.millicpus_per_task, gpus * shape.millicpus_per_gpu)
+    gpus, millicpus = 0, tasks * shape.millicpus_per_task
+    if shape.wants_gpus:
+        gpus = max(shape.gpus_per_node, shape.gpus_per_task * tasks, job_gpus)
+        millicpus = max(millicpus, gpus * shape.millicpus_per_gpu)
     if shape.memory_mb is not None:
         memory_mb = shape.memory_mb or node.memory_mb
     elif shape.memory_per_gpu_mb is not None:
@@ -41,111 +37,160 @@ def demand(shape: Shape, node: Node, tasks: int, job_gpus: int) -> Demand:
 
 
 def place(shape: Shape, pool: Sequence[Node], free_of: FreeOf) -> Placement | None:
-    """The first node that holds the whole job, or else as few nodes as will."""
-    return next(placements(shape, pool, free_of), None)
-
-
-def could_use(shape: Shape, node: Node) -> bool:
-    """Whether the node, were it idle, could hold the job or a part of it."""
-    if len(shape.node_list) == shape.max_nodes:
-        return node.name in shape.node_list
-    if shape.max_nodes == 1:
-        return place(shape, (node,), Free.all_of) is not None
-    return _offer(shape, node, Free.all_of(node)) is not None
-
-
-def placements(shape: Shape, pool: Sequence[Node], free_of: FreeOf) -> Iterator[Placement]:
-    """Places one job of a shape after another, for a caller that takes each before the next.
-
-    What is free only shrinks meanwhile, so a node that was too full once is not tried again.
-    That is what keeps a pass linear in nodes plus jobs.
+    """The first node that holds the whole job, or else as few nodes as will.
 
     It finds a fit whenever there is one, with one exception. Choosing nodes for both a count of
     tasks and a job-wide count of GPUs is a knapsack problem, so only two choices are tried: the
     nodes with most room for tasks, and those with most GPUs.
     """
-    if shape.min_nodes == 1 and (shape.tasks is not None or shape.max_nodes == 1):
-        tasks = shape.tasks or shape.tasks_per_node or 1
-        gpus = shape.gpus_per_job
-        if tasks <= (shape.tasks_per_node or tasks) and gpus <= (shape.gpus_per_node or gpus):
-            for node in pool:
-                if shape.node_list and (node.name,) != shape.node_list:
-                    continue
-                while _fits(shape, node, free := free_of(node), tasks, gpus):
-                    yield (_allocate(shape, node, free, tasks, gpus),)
-    while shape.max_nodes > 1:
-        offers = [offer for node in pool if (offer := _offer(shape, node, free_of(node)))]
-        spread = _spread(shape, offers, lambda offer: (-offer.tasks, -offer.gpus))
-        if spread is None and shape.gpus_per_job:
-            spread = _spread(shape, offers, lambda offer: (-offer.gpus, -offer.tasks))
-        if spread is None:
-            return
-        yield spread
-        pool = [offer.node for offer in offers]
+    if tasks := tasks_if_whole(shape):
+        for node in pool:
+            if found := whole(shape, node, free_of(node), tasks):
+                return found
+    if shape.max_nodes == 1:
+        return None
+    return spread(shape, filter(None, (offer(shape, node, free_of(node)) for node in pool)))
 
 
-def _fits(shape: Shape, node: Node, free: Free, tasks: int, job_gpus: int) -> bool:
-    if free.millicpus < (node.millicpus if shape.exclusive else shape.millicpus_per_task):
-        return False
+def tasks_if_whole(shape: Shape) -> int:
+    """Its tasks, if the job would be content with one node, or else 0."""
+    if shape.min_nodes > 1 or (shape.tasks is None and shape.max_nodes > 1):
+        return 0
+    tasks, gpus = shape.tasks or shape.tasks_per_node or 1, shape.gpus_per_job
+    allowed = tasks <= (shape.tasks_per_node or tasks) and gpus <= (shape.gpus_per_node or gpus)
+    return tasks if allowed else 0
+
+
+def whole(shape: Shape, node: Node, free: Free, tasks: int) -> Placement | None:
+    if shape.node_list and (node.name,) != shape.node_list:
+        return None
+    if need := _need(shape, node, free, tasks, shape.gpus_per_job):
+        return (_allocate(shape, node, free, tasks, need),)
+    return None
+
+
+def offer(shape: Shape, node: Node, free: Free) -> Offer | None:
+    least_tasks, least_gpus = least_share(shape)
+    if not _need(shape, node, free, least_tasks, least_gpus):
+        return None
+    most_tasks, most_gpus = greatest_share(shape)
+    # Each need is the larger of a part from tasks and a part from GPUs, so the two maxima
+    # can be found apart and still hold together.
+    tasks, gpus = min(most_tasks, free.millicpus // shape.millicpus_per_task), most_gpus
+    if tasks > least_tasks:
+        tasks = _most(least_tasks, tasks, lambda n: _need(shape, node, free, n, least_gpus))
+    if gpus > least_gpus:
+        gpus = _most(least_gpus, gpus, lambda n: _need(shape, node, free, least_tasks, n))
+    return Offer(node, free, tasks, gpus)
+
+
+def least_share(shape: Shape) -> tuple[int, int]:
+    """The tasks, and the job-wide GPUs, that any node of the job must take."""
+    tasks = 1 if shape.tasks is not None else shape.tasks_per_node or 1
+    return tasks, (shape.gpus_per_node or 1) if shape.gpus_per_job else 0
+
+
+def greatest_share(shape: Shape) -> tuple[int, int]:
+    tasks = shape.tasks_per_node or shape.tasks or 1
+    return tasks, min(shape.gpus_per_job, shape.gpus_per_node or shape.gpus_per_job)
+
+
+def takes_all_it_can(shape: Shape) -> bool:
+    """Without a task count, a range of nodes means as many as are free, as in Slurm."""
+    return shape.tasks is None and not shape.gpus_per_job
+
+
+def spread(shape: Shape, offers: Iterable[Offer]) -> Placement | None:
+    listed = list(offers)
+    found = _spread(shape, listed, lambda offer: (-offer.tasks, -offer.gpus))
+    if found is None and shape.gpus_per_job:
+        return _spread(shape, listed, lambda offer: (-offer.gpus, -offer.tasks))
+    return found
+
+
+class Offers:
+    """Offers as they come and go, and a quick answer to whether they could hold the job."""
+
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self.by_node: dict[str, Offer] = {}
+        self._tasks: Counter[int] = Counter()
+        self._gpus: Counter[int] = Counter()
+
+    def set(self, name: str, new: Offer | None) -> None:
+        if old := self.by_node.pop(name, None):
+            self._tasks[old.tasks] -= 1
+            self._gpus[old.gpus] -= 1
+        if new:
+            self.by_node[name] = new
+            self._tasks[new.tasks] += 1
+            self._gpus[new.gpus] += 1
+
+    def placement(self) -> Placement | None:
+        shape = self._shape
+        may_do = (
+            len(self.by_node) >= shape.min_nodes
+            and _sum_of_best(self._tasks, shape.max_nodes) >= (shape.tasks or 0)
+            and _sum_of_best(self._gpus, shape.max_nodes) >= shape.gpus_per_job
+            and all(name in self.by_node for name in shape.node_list)
+        )
+        return spread(shape, self.by_node.values()) if may_do else None
+
+
+def _sum_of_best(counts: Counter[int], places: int) -> int:
+    best = 0
+    for size in sorted(counts, reverse=True):
+        if counts[size] >= places:
+            return best + size * places
+        best += size * counts[size]
+        places -= counts[size]
+    return best
+
+
+def _need(shape: Shape, node: Node, free: Free, tasks: int, job_gpus: int) -> Demand | None:
+    """If the node has it."""
+    if shape.exclusive and free.millicpus < node.millicpus:
+        return None
     need = demand(shape, node, tasks, job_gpus)
-    return (
-        need.millicpus <= free.millicpus
-        and need.memory_mb <= free.memory_mb
-        and need.gpus <= len(free.gpu_indexes)
-    )
+    fits = need[0] <= free[0] and need[1] <= free[1] and need[2] <= len(free[2])
+    return need if fits else None
 
 
-def _allocate(shape: Shape, node: Node, free: Free, tasks: int, job_gpus: int) -> Allocation:
+def _allocate(shape: Shape, node: Node, free: Free, tasks: int, need: Demand) -> Allocation:
     if shape.exclusive:
         return Allocation(node.name, tasks, *free)
-    need = demand(shape, node, tasks, job_gpus)
     return Allocation(
         node.name, tasks, need.millicpus, need.memory_mb, free.gpu_indexes[: need.gpus]
     )
 
 
-def _offer(shape: Shape, node: Node, free: Free) -> _Offer | None:
-    least_gpus = (shape.gpus_per_node or 1) if shape.gpus_per_job else 0
-    least_tasks = 1 if shape.tasks is not None else shape.tasks_per_node or 1
-    if not _fits(shape, node, free, least_tasks, least_gpus):
-        return None
-    most_tasks = least_tasks if shape.tasks is None else shape.tasks_per_node or shape.tasks
-    most_gpus = min(shape.gpus_per_job, shape.gpus_per_node or shape.gpus_per_job)
-    # Each need is the larger of a part from tasks and a part from GPUs, so the two maxima
-    # can be found apart and still hold together.
-    tasks = _most(least_tasks, most_tasks, lambda n: _fits(shape, node, free, n, least_gpus))
-    gpus = _most(least_gpus, most_gpus, lambda n: _fits(shape, node, free, least_tasks, n))
-    return _Offer(node, free, tasks, gpus)
-
-
-def _most(low: int, high: int, fits: Callable[[int], bool]) -> int:
+def _most(low: int, high: int, fits: Callable[[int], object]) -> int:
+    middle = high  # which usually fits
     while low < high:
-        middle = (low + high + 1) // 2
         low, high = (middle, high) if fits(middle) else (low, middle - 1)
+        middle = (low + high + 1) // 2
     return low
 
 
 def _spread(
-    shape: Shape, offers: list[_Offer], roomiest: Callable[[_Offer], tuple[int, int]]
+    shape: Shape, offers: list[Offer], roomiest: Callable[[Offer], tuple[int, int]]
 ) -> Placement | None:
     named = set(shape.node_list)
     ordered = sorted(offers, key=lambda offer: (offer.node.name not in named, roomiest(offer)))
     if sum(offer.node.name in named for offer in offers) < len(named):
         return None
-    # Without a task count, a range of nodes means as many as are free, as in Slurm.
-    greedy = shape.tasks is None and not shape.gpus_per_job
-    wanted = min(shape.max_nodes, len(ordered)) if greedy else 0
+    wanted = min(shape.max_nodes, len(ordered)) if takes_all_it_can(shape) else 0
     tasks = gpus = 0
-    for count, offer in enumerate(islice(ordered, shape.max_nodes), start=1):
-        tasks += offer.tasks
-        gpus += offer.gpus
+    for count, each in enumerate(islice(ordered, shape.max_nodes), start=1):
+        tasks += each.tasks
+        gpus += each.gpus
         enough = tasks >= (shape.tasks or 0) and gpus >= shape.gpus_per_job
         if enough and count >= max(shape.min_nodes, wanted):
             return _share_out(shape, sorted(ordered[:count], key=lambda offer: offer.node.rank))
     return None
 
 
-def _share_out(shape: Shape, chosen: list[_Offer]) -> Placement | None:
+def _share_out(shape: Shape, chosen: list[Offer]) -> Placement | None:
     if shape.gpus_per_job and shape.gpus_per_job < len(chosen) * (shape.gpus_per_node or 1):
         return None  # every node of a GPU job gets a GPU
     tasks = [offer.tasks for offer in chosen]
@@ -154,13 +199,15 @@ def _share_out(shape: Shape, chosen: list[_Offer]) -> Placement | None:
         tasks = _evenly(max(shape.tasks, len(chosen)), tasks)
     gpus = _evenly(shape.gpus_per_job, [offer.gpus for offer in chosen])
     return tuple(
-        _allocate(shape, offer.node, offer.free, task_count, gpu_count)
-        for offer, task_count, gpu_count in zip(chosen, tasks, gpus, strict=True)
+        _allocate(shape, node, free, task_count, demand(shape, node, task_count, gpu_count))
+        for (node, free, _, _), task_count, gpu_count in zip(chosen, tasks, gpus, strict=True)
     )
 
 
 def _evenly(total: int, limits: list[int]) -> list[int]:
     """Splits `total` as evenly as the limits allow; earlier places get the remainder."""
+    if total == sum(limits):
+        return limits
     shares = [0] * len(limits)
     tightest_first = sorted(range(len(limits)), key=lambda place: (limits[place], -place))
     for done, place in enumerate(tightest_first):

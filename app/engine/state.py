@@ -1,11 +1,12 @@
 """What the engine knows. It changes only through `apply`."""
 
 from bisect import bisect_left, insort
-from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 from app.engine.changes import (
+    AccountSet,
     Change,
     JobRemoved,
     JobRunning,
@@ -13,99 +14,246 @@ from app.engine.changes import (
     NodeRemoved,
     NodeSet,
     PartitionSet,
+    ReservationsSet,
+    ScoresSet,
 )
-from app.engine.model import Allocation, Free, Node, Partition, Shape, Throttle
-from app.engine.pools import Pool, PoolKey, pool_key, pools_for
+from app.engine.model import (
+    Account,
+    Allocation,
+    Free,
+    Owner,
+    Partition,
+    Reservation,
+    Shape,
+    total,
+)
+from app.engine.pools import Pool, narrowed, pool_key, pools_for
+from app.engine.rules import GpuReserve
+from app.engine.venues import Venue, venue_in
 
-_MAX_CACHED_POOLS = 1000
+Key = TypeVar("Key")
+Entry = tuple[float, int]
+"""A waiting job's `since` and id: the order of arrival."""
+Step = tuple[float, str, int, int, int]
+"""A moment, a node, and the CPUs, memory and GPUs that its running jobs leave free from then."""
+Tag = tuple[Owner, str] | tuple[str, str | int]
+"""What running jobs are counted by: (owner, partition), ("license", name) or ("array", id)."""
+Amounts = tuple[int, int, int, int]
+"""A count, then CPUs, memory and GPUs."""
 
-
-class Lane(NamedTuple):
-    """Waiting jobs that differ only in id: if the first cannot start, neither can the rest."""
-
-    shape_key: str
-    nice: int
-    not_before: float | None
-    throttle: Throttle | None
+_MAX_MEMO = 100_000
 
 
 @dataclass
 class State:
     partitions: dict[str, Partition] = field(default_factory=dict)
+    accounts: dict[str, Account] = field(default_factory=dict)
+    scores: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    reservations: dict[str, Reservation] = field(default_factory=dict)
     nodes: dict[str, NodeSet] = field(default_factory=dict)
     free: dict[str, Free] = field(default_factory=dict)
+
     waiting: dict[int, JobWaiting] = field(default_factory=dict)
-    lanes: dict[Lane, list[int]] = field(default_factory=dict)
+    arrivals: list[Entry] = field(default_factory=list)
+    lanes: dict[str, list[Entry]] = field(default_factory=dict)
+    by_user: dict[str, list[Entry]] = field(default_factory=dict)
+    entered: dict[str, list[Entry]] = field(default_factory=dict)
+    """Each user's jobs in the idle queue."""
+    begins: dict[str, float] = field(default_factory=dict)
+    """The lanes that have a `not_before`."""
+
     running: dict[int, JobRunning] = field(default_factory=dict)
-    running_by_array: Counter[int | None] = field(default_factory=Counter)
-    _held: dict[str, dict[int, Allocation]] = field(default_factory=dict)
-    _pools: dict[PoolKey, list[Pool]] = field(default_factory=dict, compare=False)
+    held: dict[str, dict[int, Allocation]] = field(default_factory=dict)
+    """By node and job."""
+    counted: dict[Tag, dict[int, Amounts]] = field(default_factory=dict)
+
+    _sums: dict[Tag, Amounts] = field(default_factory=dict, compare=False)
+    _steps: dict[str, list[Step]] = field(default_factory=dict, compare=False)
+    _memo: dict[Hashable, Any] = field(default_factory=dict, compare=False)
+    """What follows from the nodes, partitions and reservations alone."""
 
     def apply(self, change: Change) -> None:
         match change:
             case JobWaiting():
                 self._forget(change.job_id)
-                self.waiting[change.job_id] = change
-                insort(self.lanes.setdefault(_lane_of(change), []), change.job_id)
+                self._queue(change)
             case JobRunning():
                 self._forget(change.job_id)
-                self.running[change.job_id] = change
-                self.running_by_array[change.array_id] += 1
-                for allocation in change.allocations:
-                    self._held.setdefault(allocation.node, {})[change.job_id] = allocation
-                    if free := self.free.get(allocation.node):
-                        self.free[allocation.node] = free.less(allocation)
+                self._run(change)
             case JobRemoved():
                 self._forget(change.job_id)
+            case ScoresSet():
+                self.scores = change.scores
+            case AccountSet():
+                self.accounts[change.account.name] = change.account
+            case _:
+                self._change_site(change)
+
+    def account(self, name: str) -> Account:
+        return self.accounts.get(name) or Account(name)
+
+    def score(self, owner: Owner) -> float:
+        """An account that has none has used nothing."""
+        of_account = self.scores.get((owner.account, ""), 1.0)
+        return self.scores.get((owner.account, owner.user), of_account)
+
+    def venues(self, shape: Shape, reserve: GpuReserve) -> list[Venue]:
+        """Where the job would fit, were the usable nodes idle, in its own order of partitions."""
+        found: list[Venue] | None = self._memo.get((shape.key, reserve))
+        if found is None:
+            if len(self._memo) > _MAX_MEMO:
+                self._memo.clear()
+            found = self._memo[shape.key, reserve] = [
+                venue
+                for name in shape.partitions
+                if name in self.partitions and self.partitions[name].allows(shape.time_limit_s)
+                for venue in self._venues_in(shape, self.partitions[name], reserve)
+            ]
+        return found
+
+    def members(self, partition: str) -> frozenset[str]:
+        key = ("members", partition)
+        if key not in self._memo:
+            names = (name for name, each in self.nodes.items() if each.node.serves(partition))
+            self._memo[key] = frozenset(names)
+        found: frozenset[str] = self._memo[key]
+        return found
+
+    def steps(self, name: str) -> list[Step]:
+        """How a node empties, if each job runs to its limit."""
+        steps = self._steps.get(name)
+        if steps is None:
+            steps = []
+            millicpus, memory_mb, indexes = self.free[name]
+            gpus, running = len(indexes), self.running
+            held = self.held.get(name, {})
+            for ends_at, each in sorted([(running[i].ends_at, a) for i, a in held.items()]):
+                millicpus += each.millicpus
+                memory_mb += each.memory_mb
+                gpus += len(each.gpu_indexes)
+                steps.append((ends_at, name, millicpus, memory_mb, gpus))
+            self._steps[name] = steps
+        return steps
+
+    def amounts(self, tag: Tag) -> Amounts:
+        if tag not in self.counted:
+            return (0, 0, 0, 0)
+        if tag not in self._sums:
+            count, millicpus, memory_mb, gpus = zip(*self.counted[tag].values(), strict=True)
+            self._sums[tag] = (sum(count), sum(millicpus), sum(memory_mb), sum(gpus))
+        return self._sums[tag]
+
+    def _venues_in(self, shape: Shape, partition: Partition, reserve: GpuReserve) -> list[Venue]:
+        key = (shape.geometry, partition.name, reserve)
+        if key not in self._memo:
+            reserved = None
+            if shape.reservation is not None:
+                reservation = self.reservations.get(shape.reservation)
+                reserved = reservation.nodes if reservation else frozenset()
+            pools = narrowed(shape, self._pools(shape, partition.name), reserved)
+            venues = (venue_in(shape, partition, pool, reserve) for pool in pools)
+            self._memo[key] = list(filter(None, venues))
+        found: list[Venue] = self._memo[key]
+        return found
+
+    def _pools(self, shape: Shape, partition: str) -> list[Pool]:
+        key = pool_key(shape, partition)
+        if key not in self._memo:
+            present = (self.nodes[name] for name in self.members(partition))
+            usable = (each.node for each in present if each.usable and each.node.os == shape.os)
+            self._memo[key] = pools_for(shape, partition, usable)
+        found: list[Pool] = self._memo[key]
+        return found
+
+    def _change_site(self, change: NodeSet | NodeRemoved | PartitionSet | ReservationsSet) -> None:
+        self._memo.clear()
+        match change:
             case NodeSet():
                 self.nodes[change.node.name] = change
                 self._recount(change.node.name)
-                self._pools.clear()
             case NodeRemoved():
                 self.nodes.pop(change.name, None)
                 self.free.pop(change.name, None)
-                self._pools.clear()
             case PartitionSet():
                 self.partitions[change.partition.name] = change.partition
+            case ReservationsSet():
+                self.reservations = {each.name: each for each in change.reservations}
 
-    def pools(self, shape: Shape, partition: str) -> list[Pool]:
-        """The usable nodes of a partition that suit a shape, in the sets that a job may span."""
-        key = pool_key(shape, partition)
-        if key not in self._pools:
-            if len(self._pools) >= _MAX_CACHED_POOLS:
-                self._pools.clear()
-            usable: list[Node] = [
-                each.node
-                for each in self.nodes.values()
-                if each.usable and each.node.os == shape.os
-            ]
-            self._pools[key] = pools_for(shape, partition, usable)
-        return self._pools[key]
+    def _queue(self, job: JobWaiting) -> None:
+        self.waiting[job.job_id] = job
+        entry = (job.since, job.job_id)
+        insort(self.arrivals, entry)
+        insort(self.lanes.setdefault(job.lane, []), entry)
+        insort(self.by_user.setdefault(job.owner.user, []), entry)
+        if job.entered_at is not None:
+            insort(self.entered.setdefault(job.owner.user, []), entry)
+        if job.not_before:
+            self.begins[job.lane] = job.not_before
+
+    def _run(self, job: JobRunning) -> None:
+        self.running[job.job_id] = job
+        size = total(job.allocations)
+        for tag, count in _tags(job):
+            self.counted.setdefault(tag, {})[job.job_id] = (count, *size)
+            self._sums.pop(tag, None)
+        for each in job.allocations:
+            self.held.setdefault(each.node, {})[job.job_id] = each
+            self._steps.pop(each.node, None)
+            if free := self.free.get(each.node):
+                self.free[each.node] = free.less(each)
 
     def _forget(self, job_id: int) -> None:
         if waiting := self.waiting.pop(job_id, None):
-            lane = _lane_of(waiting)
-            ids = self.lanes[lane]
-            del ids[bisect_left(ids, job_id)]
-            if not ids:
-                del self.lanes[lane]
+            entry = (waiting.since, job_id)
+            del self.arrivals[bisect_left(self.arrivals, entry)]
+            _remove(self.by_user, waiting.owner.user, entry)
+            _remove(self.lanes, waiting.lane, entry)
+            if waiting.entered_at is not None:
+                _remove(self.entered, waiting.owner.user, entry)
+            if waiting.not_before and waiting.lane not in self.lanes:
+                del self.begins[waiting.lane]
         elif running := self.running.pop(job_id, None):
-            self.running_by_array[running.array_id] -= 1
-            if not self.running_by_array[running.array_id]:
-                del self.running_by_array[running.array_id]
-            for allocation in running.allocations:
-                del self._held[allocation.node][job_id]
-                if not self._held[allocation.node]:
-                    del self._held[allocation.node]
-                self._recount(allocation.node)
+            for tag, _ in _tags(running):
+                _drop(self.counted, tag, job_id)
+                self._sums.pop(tag, None)
+            for each in running.allocations:
+                _drop(self.held, each.node, job_id)
+                self._give_back(each)
+
+    def _give_back(self, each: Allocation) -> None:
+        free = self.free.get(each.node)
+        if free is None or each.gpu_indexes:
+            return self._recount(each.node)
+        self._steps.pop(each.node, None)
+        self.free[each.node] = Free(free[0] + each.millicpus, free[1] + each.memory_mb, free[2])
+        return None
 
     def _recount(self, name: str) -> None:
+        self._steps.pop(name, None)
         if known := self.nodes.get(name):
             free = Free.all_of(known.node)
-            for allocation in self._held.get(name, {}).values():
+            for allocation in self.held.get(name, {}).values():
                 free = free.less(allocation)
             self.free[name] = free
 
 
-def _lane_of(job: JobWaiting) -> Lane:
-    return Lane(job.shape.key, job.nice, job.not_before, job.throttle)
+def _tags(job: JobRunning) -> Iterator[tuple[Tag, int]]:
+    yield (job.owner, job.partition), 1
+    if job.array_id is not None:
+        yield ("array", job.array_id), 1
+    for name, count in job.licenses:
+        yield ("license", name), count
+
+
+def _remove(lists: dict[str, list[Entry]], key: str, entry: Entry) -> None:
+    entries = lists[key]
+    del entries[bisect_left(entries, entry)]
+    if not entries:
+        del lists[key]
+
+
+def _drop(tables: dict[Key, dict[int, Any]], key: Key, job_id: int) -> None:
+    table = tables[key]
+    del table[job_id]
+    if not table:
+        del tables[key]

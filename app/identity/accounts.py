@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import delete, select, update
 from sqlmodel import select as select_model
 
-from app.identity import audit
+from app.identity import audit, standing
 from app.identity.caller import Caller
 from app.identity.models import Account, Parentage, accounts, memberships, users
 from app.identity.schemas import AccountChange, AccountSpec, AccountView
@@ -74,13 +74,17 @@ def create_account(tx: Tx, caller: Caller, spec: AccountSpec) -> AccountView:
         description=spec.description,
         parent_id=parent_id,
         shares=spec.shares,
+        suspended=spec.suspended,
+        expires_at=spec.expires_at,
         created_at=tx.now,
     )
     tx.add(account)
     tx.flush()
     tx.add(Parentage(account_id=account.id, parent_id=parent_id, since=tx.now))
     _set_people(tx, account, spec.members, spec.pis)
-    audit.record(tx, caller, "account.create", spec.name, **spec.model_dump(exclude={"name"}))
+    detail = spec.model_dump(mode="json", exclude={"name"})
+    audit.record(tx, caller, "account.create", spec.name, **detail)
+    standing.changed(tx)
     return get_account(tx, spec.name)
 
 
@@ -90,15 +94,18 @@ def change_account(tx: Tx, caller: Caller, name: str, change: AccountChange) -> 
     before = get_account(tx, name)
     account = named_in(tx, name, "name")
     given = change.model_dump(exclude_unset=True)
-    account.description = given.get("description", account.description)
-    account.shares = given.get("shares", account.shares)
+    plain = ("description", "shares", "suspended", "expires_at")
+    account.sqlmodel_update({name: given[name] for name in plain if name in given})
     if given.get("parent", before.parent) != before.parent:
         _move(tx, account, change.parent)
     if "members" in given or "pis" in given:
         members = given.get("members", before.members)
         pis = given.get("pis", [pi for pi in before.pis if pi in members])
         _set_people(tx, account, members, pis)
-    audit.record(tx, caller, "account.change", name, **given)
+    audit.record(
+        tx, caller, "account.change", name, **change.model_dump(mode="json", exclude_unset=True)
+    )
+    standing.changed(tx)
     return get_account(tx, name)
 
 

@@ -14,6 +14,8 @@ class Account(SQLModel, table=True):
     description: str = ""
     parent_id: int | None = reference("accounts.id", default=None)
     shares: int = big()
+    suspended: bool = False
+    expires_at: datetime | None = None
     created_at: datetime
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from app.identity.caller import Role
-from app.platform.schemas import Input, Line, Name, matching
+from app.platform.schemas import Input, Line, Moment, Name, matching
 
 AccountName = Annotated[
     str,
@@ -65,6 +65,10 @@ class AccountChange(Input):
     members: Members = []
     pis: Members = []
     """A PI is a member too."""
+    suspended: bool = False
+    """Its jobs, and those of the accounts below it, are refused and do not start."""
+    expires_at: Moment | None = None
+    """From then on it is as if suspended."""
 
 
 class AccountSpec(AccountChange):
@@ -78,6 +82,8 @@ class AccountView(BaseModel):
     shares: int
     members: list[str]
     pis: list[str]
+    suspended: bool
+    expires_at: datetime | None
 
 
 class PasswordChange(Input):

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,24 +12,47 @@ from sqlalchemy import select
 
 from app.engine import model
 from app.engine.changes import NodeRemoved, NodeSet
-from app.inventory.models import Partition, Site, nodes, partition_nodes, partitions
+from app.engine.rules import GpuReserve
+from app.formats import hostlist
+from app.inventory.models import Partition, Site, nodes, partition_nodes, partitions, reservations
 from app.platform import counters
 from app.platform.database import Record, Tx, chunks
-from app.platform.isolation import isolating
+from app.platform.isolation import isolating, readable_rows
+
+
+@dataclass(frozen=True)
+class Reserved:
+    window: model.Reservation
+    users: frozenset[str]
+    accounts: frozenset[str]
+
+    def admits(self, user: str, account: model.Account) -> bool:
+        return user in self.users or account.is_in(self.accounts)
 
 
 @dataclass(frozen=True)
 class Catalog:
     """What the site owns. A node's present state and OS change too often to be cached here."""
 
-    revision: int
     zone: ZoneInfo
     demo: bool
     partitions: dict[str, Partition]
     """The default first, then in the order that they were made."""
     nodes: dict[str, model.Node]
+    reservations: dict[str, Reserved]
+    """All that have not ended, and perhaps some that have."""
+    gpu_reserve: GpuReserve = GpuReserve()
     memo: dict[Any, Any] = field(default_factory=dict, compare=False)
     """For answers that hold as long as this catalog does."""
+
+    def keeping_back(self, reserve: GpuReserve) -> "Catalog":
+        if any(reserve) and reserve not in self.memo:
+            self.memo[reserve] = replace(self, gpu_reserve=reserve, memo={})
+        found: Catalog = self.memo.get(reserve, self)
+        return found
+
+    def moment(self, timestamp: float) -> str:
+        return f"{datetime.fromtimestamp(timestamp, self.zone):%Y-%m-%d %H:%M %Z}"
 
 
 def slug(text: str) -> str:
@@ -37,32 +61,39 @@ def slug(text: str) -> str:
 
 
 def changed(tx: Tx) -> None:
-    counters.take(tx, "inventory")
-    tx.memo.pop("catalog", None)
-    tx.info["inventory changed"] = True
+    counters.outdate(tx, "inventory")
 
 
 def load(tx: Tx) -> Catalog:
-    return tx.once("catalog", lambda: _load(tx))
+    return counters.cached(tx, "inventory", _read)
 
 
-def _load(tx: Tx) -> Catalog:
-    revision = counters.current(tx, "inventory")
-    cached: Catalog | None = tx.memo.get("catalog")
-    if cached and cached.revision == revision:
-        return cached
+def partition_of(row: Partition) -> model.Partition:
+    return model.Partition(row.name, row.max_time_s, row.overcommit_for_gpus)
+
+
+def _read(tx: Tx) -> Catalog:
     site = tx.get(Site, 1)
     query = select(partitions).order_by(partitions.c.default.desc(), partitions.c.id)
-    catalog = Catalog(
-        revision=revision,
+    ahead = select(reservations).where(reservations.c.ends_at > tx.now)
+    booked, _ = isolating(
+        lambda rows: [*map(_reserved, rows)], readable_rows(tx, ahead, reservations.c.id)
+    )
+    return Catalog(
         zone=ZoneInfo(site.timezone if site else "UTC"),
         demo=bool(site and site.demo),
         partitions={row.name: Partition(**row._mapping) for row in tx.run(query)},
         nodes={each.node.name: each.node for each in node_changes(tx) if isinstance(each, NodeSet)},
+        reservations={each.window.name: each for each in booked},
     )
-    if "inventory changed" not in tx.info:  # it may yet roll back, and the revision be reused
-        tx.memo["catalog"] = catalog
-    return catalog
+
+
+def _reserved(row: Record) -> Reserved:
+    span = (row.starts_at.timestamp(), row.ends_at.timestamp())
+    window = model.Reservation(
+        row.name, *span, frozenset(hostlist.expand(row.nodes)), row.maintenance
+    )
+    return Reserved(window, frozenset(row.users), frozenset(row.accounts))
 
 
 def node_changes(tx: Tx, node_ids: Iterable[int] | None = None) -> list[NodeSet | NodeRemoved]:
@@ -70,13 +101,15 @@ def node_changes(tx: Tx, node_ids: Iterable[int] | None = None) -> list[NodeSet 
     found: list[NodeSet | NodeRemoved] = []
     for some in [None] if node_ids is None else chunks(node_ids):
         rows = select(nodes)
-        joins = select(partition_nodes.c.node_id, partitions.c.name).join(partitions)
+        joins = select(partition_nodes.c.node_id, *partitions.c["name", "dedicated"]).join(
+            partitions
+        )
         if some is not None:
             rows = rows.where(nodes.c.id.in_(some))
             joins = joins.where(partition_nodes.c.node_id.in_(some))
-        member_of: dict[int, set[str]] = {}
-        for node_id, name in tx.run(joins):
-            member_of.setdefault(node_id, set()).add(name)
+        member_of: dict[int, dict[str, bool]] = {}
+        for node_id, name, dedicated in tx.run(joins):
+            member_of.setdefault(node_id, {})[name] = dedicated
         listed = tx.run(rows).all()
         changes, unreadable = isolating(partial(_node_changes, member_of), listed)
         found += [*changes, *(NodeRemoved(row.name) for row in unreadable)]
@@ -84,7 +117,7 @@ def node_changes(tx: Tx, node_ids: Iterable[int] | None = None) -> list[NodeSet 
 
 
 def _node_changes(
-    member_of: Mapping[int, set[str]], rows: Sequence[Record]
+    member_of: Mapping[int, Mapping[str, bool]], rows: Sequence[Record]
 ) -> list[NodeSet | NodeRemoved]:
     found: list[NodeSet | NodeRemoved] = []
     for row in rows:
@@ -102,7 +135,8 @@ def _node_changes(
             bootable=tuple(row.bootable),
             image=image,
             features=frozenset(filter(None, [*row.features, image, row.gpu_type])),
-            partitions=frozenset(member_of.get(row.id, ())),
+            partitions=frozenset(listed := member_of.get(row.id, {})),
+            dedicated_to=frozenset(name for name, dedicated in listed.items() if dedicated),
             mock=row.mock,
             local=row.local,
             rank=row.sort_key,

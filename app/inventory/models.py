@@ -97,6 +97,7 @@ class Partition(SQLModel, table=True):
     default_time_s: int | None = None
     default_memory_per_cpu_mb: int | None = big(default=None)
     overcommit_for_gpus: bool = False
+    dedicated: bool = False
     manager: str = "fairgate"
 
 
@@ -105,6 +106,22 @@ class PartitionNode(SQLModel, table=True):
 
     partition_id: int = reference("partitions.id", primary_key=True)
     node_id: int = reference("nodes.id", primary_key=True, index=True)
+
+
+class ReservationRow(SQLModel, table=True):
+    """A reservation or a maintenance window. One that has begun is kept after its end."""
+
+    __tablename__ = "reservations"
+
+    id: int = serial()
+    name: str
+    starts_at: datetime
+    ends_at: datetime = Field(index=True)
+    maintenance: bool
+    nodes: str
+    users: list[str] = document()
+    accounts: list[str] = document()
+    reason: str
 
 
 class StorageTier(SQLModel, table=True):
@@ -122,4 +139,5 @@ nodes = table_of(Node)
 node_periods = table_of(NodePeriod)
 partitions = table_of(Partition)
 partition_nodes = table_of(PartitionNode)
+reservations = table_of(ReservationRow)
 storage_tiers = table_of(StorageTier)

@@ -113,6 +113,8 @@ class PartitionDetails(Input):
     description: Line = ""
     default: bool = False
     overcommit_for_gpus: bool = False
+    dedicated: bool = False
+    """Its nodes take no jobs from the other partitions that list them, unless those are too."""
     manager: Literal["fairgate", "slurm"] = "fairgate"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from app.engine.model import Shape
+from app.engine.model import Owner, Shape
 from app.engine.placement import demand
 from app.formats import units
 from app.formats.arrays import ArraySpec, parse_array
@@ -18,25 +18,26 @@ from app.identity import accounts as account_service
 from app.identity.caller import Caller
 from app.identity.models import accounts, memberships, users
 from app.inventory import catalog
-from app.inventory.catalog import Catalog
-from app.inventory.models import Partition
-from app.jobs import dependencies, fitting, shaping
+from app.jobs import dependencies, routing, shaping, terms
 from app.jobs.fitting import Fit
 from app.jobs.reading import Reading
-from app.jobs.schemas import ResolvedJob
+from app.jobs.schemas import JobNeeds, ResolvedJob
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, suggest
 from app.policy import versions
 
 _NOT_ACTED_ON = {
-    "qos": "This site has no QOS levels, so the job runs at ordinary priority.",
-    "deadline": "The deadline is recorded, but does not change when the job starts.",
     "signal": "The early warning signal is not sent. At its time limit the job gets TERM.",
     "mail_type": "This site sends no mail. Follow the job on its page.",
     "mail_user": "This site sends no mail. Follow the job on its page.",
-    "licenses": "Licences are not counted, so the job may start while none is free.",
-    "reservation": "This site has no reservations, so the job waits in the ordinary queue.",
     "tmp_mb": "Temporary disk space is not checked or reserved.",
+}
+# The rest live in `resolved` alone: a time such as "now+1hour" must not be read a second time.
+_REMEMBERED = {*JobNeeds.model_fields, "time_min_s"} - {
+    "dependency",
+    "begin",
+    "deadline",
+    "comment",
 }
 # A job that submits another must not hand down what describes itself.
 _DESCRIBES_A_JOB = re.compile("SLURMD?_|PBS_|FAIRGATE_(?!URL$)|CUDA_VISIBLE_DEVICES$")
@@ -54,6 +55,8 @@ _ACCOUNTS_OF = (
 class Admitted:
     caller: Caller
     account_id: int
+    owner: Owner
+    options: dict[str, Any]
     script: str
     resolved: ResolvedJob
     shape: Shape
@@ -65,20 +68,22 @@ class Admitted:
     warnings: list[str]
 
 
-def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
-    site = catalog.load(tx)
+def admit(tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False) -> Admitted:
+    """With `may_hurry`, a negative nice stands although the job's owner is no admin."""
+    site = catalog.load(tx).keeping_back(versions.rules_in_force(tx).gpu_reserve)
     options, request = reading.options, reading.request
+    asked = options.model_dump(include=_REMEMBERED, exclude_none=True)
     account, account_id = _account(tx, caller, reading)
-    if (options.nice or 0) < 0 and not caller.is_admin:
-        options.nice = 0
+    if (options.nice or 0) < 0 and not (caller.is_admin or may_hurry):
+        options.nice = asked["nice"] = 0
         reading.warn("nice", "Only an admin may raise a job's priority, so nice is 0.")
-    if options.nice and not versions.in_force(tx).policy.for_engine().honours_nice:
-        reading.warn("nice", "This site runs jobs in the order of arrival, so nice has no effect.")
+    granted = terms.settle(tx, caller, reading, site, account)
     shaping.settle_counts(reading)
     needs = shaping.needs_of(reading, site, may_use_local=caller.is_admin or site.demo)
-    fits = _partitions(reading, site, needs)
+    needs = granted.laid_on(needs)
+    fits = routing.partitions_for(reading, site, needs, granted)
     shape = shaping.shape_of(needs, options, [partition for partition, _ in fits])
-    fit = Fit(fits[0][1].placement, tuple(node for _, each in fits for node in each.kinds))
+    fit = replace(fits[0][1], kinds=tuple(node for _, each in fits for node in each.kinds))
     if shape.gpus_per_job and not (options.nodes or options.max_nodes):
         # A script sees only its first node's GPUs, so spread them no wider than is needed.
         widths = [len(each.placement) for _, each in fits]
@@ -89,6 +94,7 @@ def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
     dependency = reading.parse("dependency", parse_dependency)
     for label in dependencies.unknown_jobs(tx, dependency)[:5]:
         reading.warn("dependency", f"There is no job {label}, so waiting for it can never end.")
+    terms.warn(reading, granted, site, shape, tx.now)
     _warn_of_limits(reading, shape, fit)
     now = tx.now.astimezone(site.zone)
     resolved = ResolvedJob.model_validate(
@@ -97,6 +103,7 @@ def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
         | {
             "name": options.name or request.script_name or "job.sh",
             "account": account,
+            "qos": granted.owner.qos if granted.policy.qos else options.qos,
             "partition": ",".join(shape.partitions),
             "array": array and str(array),
             "array_size": array and len(array.indexes),
@@ -115,6 +122,8 @@ def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
     return Admitted(
         caller=caller,
         account_id=account_id,
+        owner=granted.owner,
+        options=asked,
         script=reading.script,
         resolved=resolved,
         shape=shape,
@@ -143,51 +152,6 @@ def _account(tx: Tx, caller: Caller, reading: Reading) -> tuple[str, int]:
         refusal = reading.refuse("account", f"You are not a member of {name}.{suggest('', own)}")
         raise Forbidden(refusal.message, field=refusal.field)
     return name, account.id
-
-
-def _partitions(reading: Reading, site: Catalog, needs: Shape) -> list[tuple[Partition, Fit]]:
-    """The named partitions that the job fits or, with none named, the first of all that it does."""
-    options = reading.options
-    names = [name.strip() for name in (options.partition or "").split(",") if name.strip()]
-    for name in names:
-        if name not in site.partitions:
-            hint = suggest(name, site.partitions)
-            raise reading.refuse("partition", f"There is no partition {name}.{hint}")
-    if not site.partitions:
-        raise reading.refuse(
-            "partition", "This site has no partition yet. Ask an admin to add one."
-        )
-    candidates = [site.partitions[name] for name in dict.fromkeys(names or site.partitions)]
-    fits: list[tuple[Partition, Fit]] = []
-    for partition in candidates:
-        # Several partitions share one shape, whose defaults come from the first that fits.
-        together = [*(each for each, _ in fits), partition]
-        if found := fitting.fit(site, shaping.shape_of(needs, options, together), partition):
-            fits.append((partition, found))
-            if not names:
-                break
-    if not fits:
-        misfits = [fitting.misfit(site, needs, reading, each) for each in candidates]
-        nearest = max(misfits, key=lambda misfit: misfit.nearness)
-        where = (
-            "This job fits no partition. " if len(candidates) > 1 else "This job can never run. "
-        )
-        raise reading.refuse(nearest.option, where + nearest.message)
-    if names:
-        for name in sorted(set(names) - {partition.name for partition, _ in fits}):
-            reading.warn("partition", f"The job does not fit in {name}, so it will not wait there.")
-    elif not candidates[0].default:
-        if len(candidates) > 1:
-            reading.warnings.append(
-                f"No partition was named, so the job goes to {fits[0][0].name}."
-            )
-    elif fits[0][0] is not candidates[0]:
-        why = fitting.misfit(site, needs, reading, candidates[0]).message.partition(". ")[0]
-        reading.warnings.append(
-            f"The job goes to {fits[0][0].name}, because it does not fit in the default "
-            f"partition, {candidates[0].name}. {why.removesuffix('.')}."
-        )
-    return fits
 
 
 def _warn_of_limits(reading: Reading, shape: Shape, fit: Fit) -> None:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from app.jobs import submitting, views
-from app.jobs.models import jobs
+from app.jobs.models import jobs, submissions
 from app.jobs.schemas import JobView
 from app.jobs.submitting import Judged, NewJob
 from app.platform import bulk
@@ -12,6 +12,7 @@ from app.platform.database import Record, Tx
 from app.platform.errors import Refusal
 
 _UNSET = {**dict.fromkeys(views.ROW_COLUMNS), **bulk.defaults(jobs)}
+_UNSET_ASKED = dict(bulk.defaults(submissions))
 
 
 def store_and_answer(tx: Tx, judged: Judged) -> list[JobView | Refusal]:
@@ -21,11 +22,12 @@ def store_and_answer(tx: Tx, judged: Judged) -> list[JobView | Refusal]:
         for job_id, (submit, _) in zip(results, judged, strict=True)
         if isinstance(job_id, int)
     }
-    asked = {each.submission["id"]: _record(each.submission) for each in new}
+    asked = {each.submission["id"]: _record(_UNSET_ASKED | each.submission) for each in new}
     made = {view.id: view for view in views.views_of(tx, [*map(_row, new)], readers, asked)}
     # The job of a repeated key may have moved on since it was stored.
     if repeated := {job_id: each for job_id, each in readers.items() if job_id not in made}:
         made |= views.views_by_id(tx, repeated)
+    views.count_tasks(tx, list(made.values()))
     return [each if isinstance(each, Refusal) else made[each] for each in results]
 
 

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from sqlalchemy import Select, select, update
 
 from app.formats import units
-from app.jobs import states
-from app.jobs.models import allocations, attempts, jobs, submissions
+from app.jobs import lookup, states
+from app.jobs.models import allocations, attempts, jobs
 from app.jobs.states import Move, State
 from app.platform import counters, outbox
 from app.platform.bulk import among
@@ -20,10 +20,12 @@ from app.platform.wakeups import CHARGE, agent_topic
 from app.protocol import MAX_MESSAGE_CHARS, AttemptFact, Outcome
 
 MAX_REQUEUES = 3
+_JITTER = timedelta(seconds=0.5)
 _DAMAGED = "Its stored records are damaged. An admin can find the cause in the log."
 
 _LIVE = (
-    select(attempts, jobs.c.state, jobs.c.submission_id, jobs.c.time_limit_s)
+    select(attempts, *jobs.c["state", "submission_id", "amendment_id"])
+    .add_columns(*jobs.c["time_limit_s", "requeue", "requeues"])
     .join(jobs, jobs.c.id == attempts.c.job_id)
     .where(among(attempts.c.id))
 )
@@ -45,23 +47,44 @@ class _End:
 def stop(
     tx: Tx, attempt_ids: Collection[int], stop_as: Literal["cancelled", "lost"], reason: str
 ) -> None:
-    """Orders attempts to stop. A cancel overrides an earlier stop for a lost node."""
+    """Orders attempts to stop at once. That overrides a preemption, and a cancel any stop."""
     live = _live(tx, attempt_ids, _STOPPABLE)
     rows = [row for row in live if row.stop_as not in (stop_as, "cancelled")]
-    if not rows:
-        return
+    values = {"stop_as": stop_as, "stop_by": tx.now, "warning": None}
+    _order_stop(tx, [(row, reason) for row in rows], values, "Its processes are being stopped.")
+
+
+def preempt(tx: Tx, reasons: Mapping[int, str], warning: str, grace_s: int) -> None:
+    """Warns attempts, by id, and has them stopped after the grace time."""
+    rows = [row for row in _live(tx, reasons, _STOPPABLE) if row.stop_as is None]
+    stop_by = tx.now + timedelta(seconds=grace_s)
+    values = {"stop_as": "preempted", "stop_by": stop_by, "warning": warning}
+    sequel = f"It was sent {warning}, and has {units.human_duration(grace_s)} to stop."
+    _order_stop(tx, [(row, reasons[row.id]) for row in rows], values, sequel)
+
+
+def reissue(tx: Tx, rows: Sequence[Record], values: Mapping[int, Mapping[str, Any]] = {}) -> None:
+    """Sets attempts' values, and has their agents and the scheduler look at them again."""
     revisions = counters.take(tx, "order", len(rows))
     tx.update_all(
         attempts,
         {
-            row.id: {"stop_as": stop_as, "stop_reason": reason, "revision": revision}
+            row.id: {**values.get(row.id, {}), "revision": revision}
             for row, revision in zip(rows, revisions, strict=True)
         },
     )
-    stopping = f"{reason} Its processes are being stopped."
-    tx.update_all(jobs, {row.job_id: {"reason": stopping} for row in rows})
-    states.note(tx, [(row.job_id, row.state, stopping) for row in rows])
+    outbox.post(tx, "job", [row.job_id for row in rows])
     tx.wake(*(agent_topic(row.agent_id) for row in rows))
+
+
+def _order_stop(
+    tx: Tx, stopped: Sequence[tuple[Record, str]], values: Mapping[str, Any], sequel: str
+) -> None:
+    if stopped:
+        each = {row.id: {**values, "stop_reason": reason} for row, reason in stopped}
+        reissue(tx, [row for row, _ in stopped], each)
+        tx.update_all(jobs, {row.job_id: {"reason": f"{why} {sequel}"} for row, why in stopped})
+        states.note(tx, [(row.job_id, row.state, f"{why} {sequel}") for row, why in stopped])
 
 
 def give_up(tx: Tx, agent_id: int, last_heard: datetime, reason: str) -> None:
@@ -98,18 +121,28 @@ def record_facts(tx: Tx, facts: Sequence[tuple[int, AttemptFact]]) -> None:
     updates: dict[int, dict[str, Any]] = {}
     started: list[Move] = []
     ends: list[_End] = []
+    saved: list[int] = []
     for attempt in _live(tx, {attempt_id for _, attempt_id in latest}):
         fact = latest.get((attempt.agent_id, attempt.id))
         if fact is None:
             continue
         start, end = _times(attempt, fact, tx.now)
         updates[attempt.id] = {"started_at": start, **_measures(fact)}
+        if start and fact.checkpoint_s is not None:
+            saved_at = start + timedelta(
+                seconds=min(max(fact.checkpoint_s, 0), (end - start).total_seconds())
+            )
+            # Estimates of the start shift a little, and that alone is no new checkpoint.
+            if attempt.checkpoint_at is None or saved_at - attempt.checkpoint_at > _JITTER:
+                updates[attempt.id]["checkpoint_at"] = saved_at
+                saved.append(attempt.job_id)
         if start and attempt.started_at is None:
             started.append(Move(attempt.job_id, "Started.", {"started_at": start}))
         if fact.outcome:
             message = fact.message and _printable(fact.message)
             ends.append(_End(attempt, fact.outcome, end, fact.exit_code, message))
     tx.update_all(attempts, updates)
+    outbox.post(tx, "job", saved)
     states.transition(tx, started, "running")
     _end(tx, ends, {attempt_id: values["started_at"] for attempt_id, values in updates.items()})
 
@@ -161,21 +194,23 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
         return
     closed: dict[int, dict[str, Any]] = {}
     moves: dict[State, list[Move]] = defaultdict(list)
+    lost_count = 0
     for end in ends:
         attempt = end.attempt
         state, reason = _verdict(tx, end)
-        lost = state in ("pending", "node_failed")
+        preempted = attempt.stop_as == "preempted" and end.outcome == "stopped"
+        lost = state in ("pending", "node_failed") and not preempted
+        lost_count += lost
         closed[attempt.id] = {
             "live": False,
             "ended_at": end.at,
-            "outcome": "lost" if lost else end.outcome,
+            "outcome": "lost" if lost else "preempted" if preempted else end.outcome,
             "exit_code": end.exit_code,
             "launch_error": end.message if end.outcome == "launch_failed" else None,
         }
         values: dict[str, Any]
         if state == "pending":
-            partition = _asked(tx, attempt)["partition"]
-            values = {"reason": None, "started_at": None, "partition": partition}
+            values = (queued_again(tx, attempt) or {}) | {"requeues": attempt.requeues + lost}
         else:
             values = {
                 "reason": reason,
@@ -185,7 +220,7 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
             }
         moves[state].append(Move(attempt.job_id, reason or "Finished.", values))
     tx.update_all(attempts, closed)
-    if lost_count := len(moves["pending"]) + len(moves["node_failed"]):
+    if lost_count:
         counters.take(tx, "lost", lost_count)
     _release(tx, closed, moves)
 
@@ -199,10 +234,14 @@ def _release(tx: Tx, attempt_ids: Collection[int], moves: Mapping[State, list[Mo
     tx.wake(CHARGE)
 
 
-def _asked(tx: Tx, attempt: Record) -> Mapping[str, Any]:
-    query = select(submissions.c.resolved).where(submissions.c.id == attempt.submission_id)
-    asked = tx.run(query).scalar()
-    return asked if isinstance(asked, dict) else {}
+def queued_again(tx: Tx, job: Record) -> dict[str, Any] | None:
+    """The columns of a job that goes back to the queue, or None if its request is damaged."""
+    request = lookup.request_of(tx, job)
+    asked = request and request.resolved
+    if not isinstance(asked, dict) or not isinstance(asked.get("partition"), str):
+        return None
+    cleared = dict.fromkeys(("reason", "started_at", "entered_at"))
+    return cleared | {"partition": asked["partition"], "time_limit_s": asked.get("time_limit_s")}
 
 
 def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
@@ -218,16 +257,16 @@ def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
         return "out_of_memory", end.message or "It ran out of memory."
     if end.outcome == "launch_failed":
         return "failed", "It could not be started."
-    if end.outcome == "exited" and attempt.stop_as is None:
+    if end.outcome == "exited" and attempt.stop_as in (None, "preempted"):
         return "failed", end.message or f"The script exited with code {end.exit_code}."
+    preempted = attempt.stop_as == "preempted" and end.outcome == "stopped"
     cause = attempt.stop_reason or end.message or "Its node lost track of it."
-    asked = _asked(tx, attempt)
     # Only an order that could not be made says to stop when nobody has asked for that.
     unordered = end.outcome == "stopped" and not attempt.stop_as and not attempt.started_at
-    if unordered or not isinstance(asked.get("partition"), str):
+    if unordered or queued_again(tx, attempt) is None:
         return "failed", _DAMAGED
-    if not asked.get("requeue", True):
-        return "node_failed", f"{cause} It asked not to be requeued."
-    if attempt.number > MAX_REQUEUES:
+    if not attempt.requeue:
+        return "cancelled" if preempted else "node_failed", f"{cause} It asked not to be requeued."
+    if attempt.requeues >= MAX_REQUEUES and not preempted:
         return "node_failed", f"{cause} It had already been requeued {MAX_REQUEUES} times."
     return "pending", f"{cause} It is back in the queue."

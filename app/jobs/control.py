@@ -1,15 +1,15 @@
-"""Hold, release and cancel. An array's id stands for all of its tasks, as in Slurm."""
+"""Acts on jobs. An array's id stands for all of its tasks, as in Slurm."""
 
 from collections.abc import Sequence
-
-from sqlalchemy import select
 
 from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory.nodes import QUEUE_LOCK
-from app.jobs import attempts, lookup, states
+from app.jobs import attempts, changing, lookup, models, states
 from app.jobs.models import jobs
+from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
 from app.jobs.states import Move, State
+from app.platform import outbox
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Forbidden
 
@@ -17,7 +17,7 @@ from app.platform.errors import Conflict, Forbidden
 def hold(tx: Tx, caller: Caller, reference: str) -> None:
     job, tasks = _chosen(tx, caller, reference, "hold", states.WAITING)
     reason = f"Held by {caller.name}."
-    values = {"reason": reason, "held_by": caller.id}
+    values = {"reason": reason, "held_by": caller.id, "first_estimate": None}
     states.transition(tx, [Move(task.id, reason, values) for task in tasks], "held")
     # A hold is taken over from whoever could otherwise lift it: the owner or, by an admin, anyone.
     lesser = [task for task in tasks if caller.is_admin or task.held_by in (None, job.user_id)]
@@ -30,7 +30,7 @@ def release(tx: Tx, caller: Caller, reference: str) -> None:
     for task in held:
         if task.held_by not in (None, task.user_id, caller.id) and not caller.is_admin:
             raise Forbidden(f"{task.reason} Only they or an admin may release it.")
-    values = {"reason": None, "held_by": None}
+    values = {"reason": None, "held_by": None, "eligible_at": tx.now, "entered_at": None}
     moves = [Move(task.id, f"Released by {caller.name}.", values) for task in held]
     states.transition(tx, moves, "pending", only_from=("held",))
 
@@ -45,16 +45,53 @@ def cancel(tx: Tx, caller: Caller, reference: str) -> None:
     attempts.stop(tx, on_nodes, "cancelled", reason)
 
 
+def retry(tx: Tx, caller: Caller, reference: str) -> None:
+    """Queues again the tasks that failed, under their own ids. The others are left alone."""
+    tx.lock(SUBMIT_LOCK)
+    tx.lock(QUEUE_LOCK)
+    job, tasks = lookup.find_tasks(tx, reference, states.FAILED)
+    if not lookup.may_read_private(caller, job.user_id):
+        raise Forbidden("Only its owner or an admin may retry a job.")
+    if not tasks:
+        what = "No task of array" if job.array_index is not None else "Job"
+        fate = "has failed" if job.array_index is not None else f"has not failed ({job.state})"
+        raise Conflict(f"{what} {reference} {fate}, so there is nothing to retry.")
+    alike: dict[int | None, list[Record]] = {}
+    for task in tasks:
+        alike.setdefault(task.amendment_id, []).append(task)
+    limits = QueueLimits(tx)
+    for some in alike.values():
+        # It is refused for whatever would refuse it today.
+        again = changing.rework(tx, changing.request_of(tx, some[0]), {})
+        if refusal := limits.let_in(again.owner, again.shape.partitions, len(some)):
+            raise refusal
+        values = (attempts.queued_again(tx, some[0]) or {}) | {"eligible_at": tx.now, "requeues": 0}
+        values |= {"ended_at": None, "exit_code": None, "first_estimate": None}
+        moves = [Move(task.id, f"Retried by {caller.name}.", values) for task in some]
+        states.transition(tx, moves, "pending", only_from=states.FAILED)
+    if caller.id != job.user_id:
+        audit.record(tx, caller, "job.retry", reference)
+
+
+def record_checkpoint(tx: Tx, caller: Caller, reference: str) -> None:
+    """Of one task: here an array's id means its first."""
+    tx.lock(QUEUE_LOCK)
+    job = lookup.find(tx, reference)
+    if not lookup.may_read_private(caller, job.user_id):
+        raise Forbidden("Only its owner or an admin may report a job's checkpoint.")
+    if job.state not in states.ON_NODES:
+        raise Conflict(f"Job {job.label} is not running ({job.state}), so it has no checkpoint.")
+    tx.update_all(models.attempts, {job.attempt_id: {"checkpoint_at": tx.now}})
+    outbox.post(tx, "job", [job.id])
+
+
 def _chosen(
     tx: Tx, caller: Caller, reference: str, action: str, allowed: tuple[State, ...]
 ) -> tuple[Record, Sequence[Record]]:
     tx.lock(QUEUE_LOCK)
-    job = lookup.find(tx, reference)
+    job, tasks = lookup.find_tasks(tx, reference, allowed)
     if not lookup.may_manage(tx, caller, job):
         raise Forbidden(f"Only its owner, a PI of its account or an admin may {action} a job.")
-    whole_array = job.id == job.submission_id and reference != job.label
-    which = jobs.c.submission_id == job.id if whole_array else jobs.c.id == job.id
-    tasks = tx.run(select(jobs).where(which, jobs.c.state.in_(allowed))).all()
     if not tasks:
         state = "has ended" if job.state in states.ENDED else "has already started"
         raise Conflict(f"Job {reference} {state} ({job.state}), so there is nothing to {action}.")

@@ -1,20 +1,23 @@
 """Keeps a job out of the engine until the jobs that it depends on allow it.
 
-A job can depend only on earlier ones, so there are no cycles.
+A new job can depend only on earlier ones, so only a change could make a cycle, and that is refused.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import delete, select
+from sqlalchemy import Select, delete, select, update
 
 from app.formats.dependencies import Condition, Dependency, parse_dependency
+from app.formats.errors import FormatError
 from app.jobs import states
 from app.jobs.models import dependents, jobs, submissions
 from app.jobs.states import Move
-from app.platform import outbox
+from app.platform import counters, outbox
 from app.platform.database import Record, Tx, chunks
+from app.platform.errors import Invalid
 from app.platform.isolation import isolating, readable_rows
 
 _FACTS = select(
@@ -25,7 +28,9 @@ _FACTS = select(
     jobs.c.state,
     jobs.c.started_at,
     jobs.c.ended_at,
+    *jobs.c["user_id", "name", "awaits_dependency", "time_limit_s"],
 )
+_MAX_FORESEEN = 20
 
 
 class _Verdict(NamedTuple):
@@ -76,6 +81,93 @@ def settle(tx: Tx, changed_job_ids: Collection[int]) -> None:
         states.transition(tx, moves, "held")
 
 
+def replace(tx: Tx, job: Record, waiting_ids: Sequence[int], text: str | None) -> None:
+    """Gives the waiting jobs of a submission another dependency, or none."""
+    try:
+        dependency = parse_dependency(text) if text and text != "0" else None
+    except FormatError as error:
+        raise Invalid(str(error), field="dependency") from None
+    for label in unknown_jobs(tx, dependency):
+        raise Invalid(f"There is no job {label} to wait for.", field="dependency")
+    if dependency and (cycle := _cycle(tx, job, dependency)):
+        raise Invalid(
+            f"That makes a cycle, so none of them could start: job {' waits for '.join(cycle)}.",
+            field="dependency",
+        )
+    its = submissions.c.id == job.submission_id
+    resolved = tx.run(select(submissions.c.resolved).where(its)).scalar_one()
+    resolved["dependency"] = dependency and str(dependency)
+    horizon = counters.current(tx, "job") + 1
+    tx.run(update(submissions).where(its).values(resolved=resolved, dependency_horizon=horizon))
+    tx.run(delete(dependents).where(dependents.c.submission_id == job.submission_id))
+    watched = subjects(dependency, job.user_id, job.name)
+    tx.insert_all(dependents, [{"subject": s, "submission_id": job.submission_id} for s in watched])
+    values = {"awaits_dependency": True} if dependency else _free(tx)
+    if dependency or job.awaits_dependency:
+        tx.update_all(jobs, dict.fromkeys(waiting_ids, values))
+
+
+def ready_at(tx: Tx, job: Record, end_of: Callable[[Record], datetime | None]) -> datetime | None:
+    """When a job's dependency should be met, given when each of the others should end."""
+    dependency, _ = _stored(tx, job.submission_id)
+    moments = []
+    for condition in dependency.conditions:
+        others = _awaited(tx, job, [condition])
+        twins = [each for each in others if each.array_index == job.array_index]
+        # The last task of an array is the last to start.
+        chosen = twins if condition.kind == "aftercorr" and twins else others[-_MAX_FORESEEN:]
+        ends = [end_of(each) for each in chosen]
+        moments.append(None if None in ends else max(filter(None, ends), default=tx.now))
+    if dependency.any_of:
+        return min(filter(None, moments), default=None)
+    return None if None in moments else max(filter(None, moments))
+
+
+def _cycle(tx: Tx, job: Record, dependency: Dependency) -> list[str]:
+    """The labels along a way from the job back to itself, if there is one."""
+    paths = deque([(job, dependency, [str(job.submission_id)])])
+    seen: set[int] = set()
+    while paths:
+        waiter, awaited, path = paths.popleft()
+        for other in _awaited(tx, waiter, awaited.conditions):
+            if other.submission_id == job.submission_id:
+                return [*path, path[0]]
+            if other.awaits_dependency and other.submission_id not in seen:
+                seen.add(other.submission_id)
+                theirs, _ = _stored(tx, other.submission_id)
+                paths.append((other, theirs, [*path, str(other.submission_id)]))
+    return []
+
+
+def _awaited(tx: Tx, job: Record, conditions: Sequence[Condition]) -> list[Record]:
+    """The jobs that have not ended, among those that the conditions name."""
+    named = _targets(tx, conditions)
+    found = [each for c in conditions if c.job_id for each in named.get(_label(c), ())]
+    if any(condition.job_id is None for condition in conditions):
+        found += tx.run(_namesakes(job).order_by(jobs.c.id))
+    return [each for each in found if each.state in states.ACTIVE]
+
+
+def _namesakes(job: Record) -> Select[*tuple[Any, ...]]:
+    return _FACTS.where(
+        jobs.c.user_id == job.user_id,
+        jobs.c.name == job.name,
+        jobs.c.id < job.submission_id,
+        jobs.c.state.in_(states.ACTIVE),
+    )
+
+
+def _stored(tx: Tx, submission_id: int) -> tuple[Dependency, int]:
+    """A submission's dependency, and the id below which it may name jobs."""
+    query = select(submissions.c.resolved, submissions.c.dependency_horizon)
+    resolved, horizon = tx.run(query.where(submissions.c.id == submission_id)).one()
+    return parse_dependency(resolved["dependency"]), horizon or submission_id
+
+
+def _free(tx: Tx) -> dict[str, Any]:
+    return {"awaits_dependency": False, "eligible_at": tx.now, "entered_at": None}
+
+
 def _settle_submission(tx: Tx, submission_id: int) -> int:
     """Returns how many of its tasks still wait."""
     waiting = tx.run(
@@ -88,15 +180,14 @@ def _settle_submission(tx: Tx, submission_id: int) -> int:
     freed: dict[int, dict[str, Any]] = {}
     doomed: list[Move] = []
     if waiting:
-        resolved = select(submissions.c.resolved).where(submissions.c.id == submission_id)
-        dependency = parse_dependency(tx.run(resolved).scalar_one()["dependency"])
-        targets = _targets(tx, dependency.conditions)
+        dependency, horizon = _stored(tx, submission_id)
+        targets = _targets(tx, [c for c in dependency.conditions if (c.job_id or 0) < horizon])
         each = [_verdicts(tx, condition, targets, waiting) for condition in dependency.conditions]
         for job, verdicts in zip(waiting, zip(*each, strict=True), strict=True):
             verdict = _combined(verdicts, any_of=dependency.any_of)
             if verdict.met:
                 times = filter(None, (job.not_before, verdict.not_before))
-                freed[job.id] = {"awaits_dependency": False, "not_before": max(times, default=None)}
+                freed[job.id] = _free(tx) | {"not_before": max(times, default=None)}
             elif verdict.met is False:
                 reason = f"Its dependency can never be met: {verdict.why_not}."
                 doomed.append(Move(job.id, reason, {"reason": reason, "ended_at": tx.now}))
@@ -124,14 +215,9 @@ def _verdicts(
     """One for each waiting task of a submission."""
     first = waiting[0]
     if condition.job_id is None:
-        namesake = select(jobs.c.id).where(
-            jobs.c.user_id == first.user_id,
-            jobs.c.name == first.name,
-            jobs.c.id < first.submission_id,
-            jobs.c.state.in_(states.ACTIVE),
-        )
-        return [_OPEN if tx.run(namesake.limit(1)).first() else _Verdict(True)] * len(waiting)
-    targets = known.get(_label(condition)) if condition.job_id < first.submission_id else None
+        namesake = tx.run(_namesakes(first).limit(1)).first()
+        return [_OPEN if namesake else _Verdict(True)] * len(waiting)
+    targets = known.get(_label(condition))
     if not targets:
         return [_Verdict(False, f"there is no job {_label(condition)}")] * len(waiting)
     whole = _verdict(condition, targets)

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
-from app.engine.model import Free, Node, Shape
-from app.engine.placement import Placement, place
-from app.engine.planning import within
-from app.engine.pools import Pool, pool_key, pools_for, suits
+from app.engine.model import Demand, Node, Placement, Shape, within
+from app.engine.pools import Pool, narrowed, pool_key, pools_for, suits
+from app.engine.venues import idle_placement, least_size
 from app.formats import hostlist, units
 from app.inventory.catalog import Catalog
 from app.inventory.models import Partition
@@ -30,6 +29,8 @@ class Fit:
     placement: Placement
     kinds: tuple[Node, ...]
     """One of each size of node that it could get."""
+    size: Demand
+    """The least that it would hold there."""
 
 
 class Misfit(NamedTuple):
@@ -90,7 +91,12 @@ def fit(site: Catalog, shape: Shape, partition: Partition) -> Fit | None:
 def misfit(site: Catalog, needs: Shape, reading: Reading, partition: Partition) -> Misfit:
     """Why `fit` said no."""
     shape = shape_of(needs, reading.options, [partition])
-    members = [node for node in site.nodes.values() if partition.name in node.partitions]
+    members = [node for node in site.nodes.values() if node.serves(partition.name)]
+    if shape.reservation:
+        reserved = site.reservations[shape.reservation].window.nodes
+        if not (members := [node for node in members if node.name in reserved]):
+            message = f"Reservation {shape.reservation} has no node in {partition.name}."
+            return Misfit(-2, "reservation", f"{message} Choose another partition.")
     if unsuited := _unsuited(shape, members, partition.name):
         return unsuited
     options = reading.options
@@ -208,11 +214,13 @@ def _default_too_large(
 def _no_nearest(site: Catalog, shape: Shape, partition: str) -> str:
     pool = max(_pools(site, shape, partition), key=len)
     big = max(pool, key=lambda node: (node.gpus * shape.wants_gpus, node.millicpus))
+    kept_back = any(site.gpu_reserve) and big.gpus > 0 and not shape.wants_gpus
     gpus = f" and {units.plural(big.gpus, 'GPU')}" if shape.wants_gpus else ""
     return (
         f"No set of nodes in {partition} can hold it. There it can use "
         f"{units.plural(len(pool), 'node')}, the largest with {units.human_cpus(big.millicpus)} "
-        f"CPUs, {units.human_memory(big.memory_mb)} of memory{gpus}. Ask for no more than that."
+        f"CPUs, {units.human_memory(big.memory_mb)} of memory{gpus}. Ask for no more than that"
+        f"{', less what is kept back for idle GPUs' * kept_back}."
     )
 
 
@@ -221,26 +229,26 @@ def _pools(site: Catalog, shape: Shape, partition: str) -> list[Pool]:
     pools: list[Pool] | None = site.memo.get(key)
     if pools is None:
         pools = site.memo[key] = pools_for(shape, partition, site.nodes.values())
-    return pools
+    reserved = site.reservations[shape.reservation].window.nodes if shape.reservation else None
+    return narrowed(shape, pools, reserved)
 
 
 def _placed(site: Catalog, shape: Shape, partition: str) -> list[tuple[Pool, Placement]]:
-    pools = _pools(site, shape, partition)
-    return [(pool, found) for pool in pools if (found := place(shape, pool, Free.all_of))]
+    pools, reserve = _pools(site, shape, partition), site.gpu_reserve
+    return [(pool, found) for pool in pools if (found := idle_placement(shape, pool, reserve))]
 
 
 def _fit(site: Catalog, shape: Shape, partition: str) -> Fit | None:
     placed = _placed(site, shape, partition)
     if not placed:
         return None
-    named = set(shape.node_list) if len(shape.node_list) == shape.max_nodes else None
     kinds = {
         (node.millicpus, node.memory_mb, node.gpus, node.mock, node.os): node
         for pool, _ in placed
         for node in pool
-        if named is None or node.name in named
     }
-    return Fit(min((found for _, found in placed), key=len), tuple(kinds.values()))
+    size = min(filter(None, (least_size(shape, pool, site.gpu_reserve) for pool, _ in placed)))
+    return Fit(min((found for _, found in placed), key=len), tuple(kinds.values()), size)
 
 
 def _unsuited(shape: Shape, members: Sequence[Node], name: str) -> Misfit | None:

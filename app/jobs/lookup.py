@@ -1,19 +1,21 @@
 """Finds the job that a caller means, and says what the caller may do with it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, func, literal, select
 
 from app.engine.model import Shape
 from app.identity import accounts
 from app.identity.caller import Caller
-from app.jobs.models import jobs, shapes
+from app.jobs.models import amendments, jobs, shapes, submissions
+from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.errors import Forbidden, NotFound
 
 _ID = re.compile("[0-9]{1,18}")
 _MAX_CACHED_SHAPES = 20_000
+_AMENDMENTS = select(amendments).where(among(amendments.c.id))
 
 
 def find(tx: Tx, reference: str) -> Record:
@@ -22,6 +24,36 @@ def find(tx: Tx, reference: str) -> Record:
     if job := tx.run(select(jobs).where(match).order_by(jobs.c.id.desc())).first():
         return job
     raise NotFound(f"There is no job {reference[:40]}.")
+
+
+def means_whole_array(job: Record, reference: str) -> bool:
+    return bool(job.id == job.submission_id and reference != job.label)
+
+
+def find_tasks(tx: Tx, reference: str, allowed: Iterable[str]) -> tuple[Record, Sequence[Record]]:
+    """The job, and those that the reference stands for that are in one of some states."""
+    job = find(tx, reference)
+    key = jobs.c.submission_id if means_whole_array(job, reference) else jobs.c.id
+    query = select(jobs).where(key == job.id, jobs.c.state.in_(allowed)).order_by(jobs.c.id)
+    return job, tx.run(query).all()
+
+
+def request_of(tx: Tx, job: Record) -> Record | None:
+    """Its `options` and `resolved`, as submitted or as last changed."""
+    table = amendments if job.amendment_id else submissions
+    query = select(table.c.options, table.c.resolved)
+    return tx.run(query.where(table.c.id == (job.amendment_id or job.submission_id))).first()
+
+
+def amendments_of(tx: Tx, some: Iterable[Record]) -> dict[int, Record]:
+    ids = {job.amendment_id for job in some if job.amendment_id}
+    return {row.id: row for row in tx.run_among(_AMENDMENTS, ids)} if ids else {}
+
+
+def in_partition(name: str) -> ColumnElement[bool]:
+    listed = literal(",") + jobs.c.partition + ","
+    # REPLACE, unlike SQLite's LIKE, minds case and has no wildcards.
+    return func.replace(listed, f",{name},", "") != listed
 
 
 def may_read_private(caller: Caller, owner_id: int) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 from sqlalchemy import Index, UniqueConstraint, column
 from sqlmodel import Field, SQLModel
 
+from app.engine.model import DEFAULT_QOS
 from app.platform.tables import big, document, reference, serial, table_of
 
 OWN_SOURCE = "fairgate"
@@ -37,10 +38,28 @@ class Submission(SQLModel, table=True):
     task_count: int
     size_bytes: int
     """Roughly, of its script and environment: what each of its orders weighs."""
+    synthetic: bool = False
+    """Made up, for the demo."""
+    dependency_horizon: int | None = big(default=None)
+    """Its dependency may name only jobs below this id. Absent: below its own."""
+    options: dict[str, Any] = document()
+    """What it asked for of those that can be changed, before any default."""
     resolved: dict[str, Any] = document()
     warnings: list[str] = document()
     environment: dict[str, str] = document()
     script: str
+
+
+class Amendment(SQLModel, table=True):
+    """Stands in for these parts of a submission, for the jobs that were changed."""
+
+    __tablename__ = "amendments"
+
+    id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    requested_time_s: int | None
+    options: dict[str, Any] = document()
+    resolved: dict[str, Any] = document()
+    warnings: list[str] = document()
 
 
 class Job(SQLModel, table=True):
@@ -64,6 +83,7 @@ class Job(SQLModel, table=True):
     label: str = Field(index=True)
     source: str
     submission_id: int | None = reference("submissions.id", index=True)
+    amendment_id: int | None = big(default=None)
     array_index: int | None
     user_id: int = reference("users.id")
     account_id: int = reference("accounts.id")
@@ -75,9 +95,20 @@ class Job(SQLModel, table=True):
     reason: str | None = None
     """Why it is held, or why it ended. A pending job's reason is worked out on request."""
     held_by: int | None = reference("users.id", default=None)
+    qos: str = DEFAULT_QOS
     nice: int
     time_limit_s: int | None
     not_before: datetime | None
+    deadline: datetime | None = None
+    requeue: bool = True
+    requeues: int = 0
+    """For the loss of a node, since it was submitted or retried."""
+    eligible_at: datetime
+    """When it was submitted, released or freed from its dependency."""
+    entered_at: datetime | None = None
+    """When it entered the idle queue, under a policy that has one."""
+    first_estimate: datetime | None = None
+    """The first start that a pass foresaw for it as it stands."""
     awaits_dependency: bool
     attempt_id: int | None = big(default=None)
     """Its latest."""
@@ -124,8 +155,12 @@ class Attempt(SQLModel, table=True):
     """When its order last changed, on the counter that agents' watches follow."""
     live: bool
     stop_as: str | None = None
-    """Set when it has been told to stop: `cancelled`, or `lost` when it has lost a node."""
+    """Set when it has been told to stop: `cancelled`, `preempted`, or `lost` for a node."""
     stop_reason: str | None = None
+    stop_by: datetime | None = None
+    warning: str | None = None
+    """The signal that it gets first, if it has until `stop_by` to stop by itself."""
+    checkpoint_at: datetime | None = None
 
     partition: str
     millicpus: int = big()
@@ -176,12 +211,15 @@ class PassRow(SQLModel, table=True):
     number: int = big()
     at: datetime | None
     duration_s: float
+    outlook_number: int = big(default=0)
+    """Of the pass that published it: in a burst, most do not."""
     outlook: dict[str, Any] = document()
 
 
 last_pass = table_of(PassRow)
 shapes = table_of(ShapeRow)
 submissions = table_of(Submission)
+amendments = table_of(Amendment)
 jobs = table_of(Job)
 dependents = table_of(Dependent)
 job_events = table_of(JobEvent)

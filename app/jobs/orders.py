@@ -12,7 +12,7 @@ from app.formats.patterns import expand_pattern
 from app.identity.models import accounts, users
 from app.inventory import agents
 from app.inventory.agents import AgentCaller
-from app.jobs import holdings
+from app.jobs import holdings, lookup
 from app.jobs.environment import job_variables
 from app.jobs.models import attempts, jobs, submissions
 from app.jobs.schemas import ResolvedJob
@@ -42,6 +42,7 @@ _DETAILS = (
         jobs.c.label,
         jobs.c.name,
         jobs.c.submission_id,
+        jobs.c.amendment_id,
         jobs.c.array_index,
         jobs.c.time_limit_s,
         users.c.name.label("user"),
@@ -78,11 +79,20 @@ def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:
     rows = tx.run_among(_DETAILS, attempt_ids).all()
     held = holdings.of_attempts(tx, attempt_ids, strict=True)
     found = tx.run_among(_SUBMISSIONS, {row.submission_id for row in rows}).all()
-    asked = {row.id: (row, ResolvedJob(**row.resolved)) for row in found}
+    submitted = {row.id: row for row in found}
+    asked = {row.id: _asked(row) for row in found}
+    amended = {key: _asked(row) for key, row in lookup.amendments_of(tx, rows).items()}
     return [
         protocol.Order(
             attempt_id=row.id,
-            launch=_launch(row, *asked[row.submission_id], held[row.id]),
+            launch=_launch(
+                row,
+                submitted[row.submission_id],
+                *(amended[row.amendment_id] if row.amendment_id else asked[row.submission_id]),
+                held[row.id],
+            ),
+            warning=row.warning,
+            grace_s=max((row.stop_by - tx.now).total_seconds(), 0) if row.warning else 0.0,
             time_limit_s=row.time_limit_s,
             stop=row.stop_as is not None,
             elapsed_s=row.started_at and max((tx.now - row.started_at).total_seconds(), 0),
@@ -91,8 +101,16 @@ def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:
     ]
 
 
+def _asked(request: Record) -> tuple[ResolvedJob, int | None]:
+    return ResolvedJob(**request.resolved), request.requested_time_s
+
+
 def _launch(
-    attempt: Record, submission: Record, job: ResolvedJob, held: Sequence[Allocation]
+    attempt: Record,
+    submission: Record,
+    job: ResolvedJob,
+    requested_time_s: int | None,
+    held: Sequence[Allocation],
 ) -> protocol.Launch:
     def path(pattern: str | None) -> str | None:
         return pattern and expand_pattern(
@@ -121,5 +139,5 @@ def _launch(
         millicpus=held[0].millicpus,
         memory_mb=held[0].memory_mb,
         gpu_indexes=list(held[0].gpu_indexes),
-        requested_time_s=submission.requested_time_s,
+        requested_time_s=requested_time_s,
     )

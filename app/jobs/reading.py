@@ -31,6 +31,8 @@ class Reading:
     options: JobOptions
     lines: dict[str, int]
     warnings: list[str] = field(default_factory=list)
+    trial: bool = False
+    """Nobody will read its refusal, so no time is spent on a helpful one."""
 
     def warn(self, option: str, message: str) -> None:
         self.warnings.append(self._at(option, message))
@@ -65,7 +67,7 @@ def read(request: JobRequest, script: Script | None = None) -> Reading:
         for name in request.model_fields_set & _OPTIONS
         if (value := getattr(request, name)) is not None
     }
-    _refuse_rivals(fields)
+    refuse_rivals(fields)
     merged = merge(script.options, cast(Options, fields))
     lines = {name: n for name, n in script.lines.items() if name in merged and name not in fields}
     try:
@@ -77,7 +79,7 @@ def read(request: JobRequest, script: Script | None = None) -> Reading:
     return Reading(request, script.text, options, lines, list(script.warnings))
 
 
-def _refuse_rivals(given: Iterable[str]) -> None:
+def refuse_rivals(given: Iterable[str]) -> None:
     for rivals in _RIVALS:
         if len(both := [name for name in rivals if name in given]) > 1:
             raise Invalid(f"Give {both[0]} or {both[1]}, not both.", field=both[1])

@@ -37,8 +37,8 @@ Megabytes = Annotated[int, Field(ge=0, le=MAX_MEMORY_MB)]
 Seconds = Annotated[int, Field(ge=0, le=MAX_TIME_S)]
 
 
-class JobOptions(Input):
-    """One field for each directive. In a request, a field overrides the script's directive."""
+class JobNeeds(Input):
+    """The options that can still be changed while a job waits."""
 
     name: Annotated[Line, Field(min_length=1)] | None = None
     account: Line | None = None
@@ -64,20 +64,34 @@ class JobOptions(Input):
     gpus_per_job: CountOrZero | None = None
     gpus_per_task: CountOrZero | None = None
     gpu_type: Tag | None = None
-    tmp_mb: Megabytes | None = None
     time_limit_s: Seconds | None = None
     """0 asks for as long as the partition allows."""
-    time_min_s: Seconds | None = None
-    array: LongText | None = None
     dependency: LongText | None = None
     begin: Text | None = None
     deadline: Text | None = None
-    hold: bool | None = None
     exclusive: bool | None = None
     requeue: bool | None = None
     nice: Annotated[int, Field(ge=-(2**31) + 1, le=2**31 - 1)] | None = None
     node_list: HostList | None = None
     exclude_nodes: HostList | None = None
+    licenses: Text | None = None
+    reservation: Line | None = None
+    comment: Text | None = None
+
+
+class JobChange(JobNeeds):
+    """Fields that are left out stay as they are, and null puts one back to its default."""
+
+    array_throttle: CountOrZero | None = None
+
+
+class JobOptions(JobNeeds):
+    """One field for each directive. In a request, a field overrides the script's directive."""
+
+    tmp_mb: Megabytes | None = None
+    time_min_s: Seconds | None = None
+    array: LongText | None = None
+    hold: bool | None = None
     workdir: Text | None = None
     output: Text | None = None
     error: Text | None = None
@@ -86,9 +100,6 @@ class JobOptions(Input):
     signal: Line | None = None
     mail_type: Line | None = None
     mail_user: Line | None = None
-    licenses: Text | None = None
-    reservation: Line | None = None
-    comment: Text | None = None
 
 
 class JobRequest(JobOptions):
@@ -188,6 +199,14 @@ class JobView(ResolvedJob):
     array_index: int | None
     submitted_at: datetime
     estimated_start: datetime | None = None
+    """For the first jobs in line, if those ahead run to their limits. `why` has it for any job."""
+    first_estimate: datetime | None = None
+    """The first start that was foreseen for it, to hold against `started_at`."""
+    checkpoint_at: datetime | None = None
+    synthetic: bool = False
+    """Made up, for the demo."""
+    array_states: dict[State, int] | None = None
+    """Where this stands for a whole array: how many of its tasks are in each state."""
     started_at: datetime | None
     ended_at: datetime | None
     elapsed_s: float | None

@@ -122,7 +122,7 @@ def shape_of(needs: Shape, options: JobOptions, partitions: Sequence[Partition])
         gpus_per_node=options.gpus or 0,
         gpus_per_task=options.gpus_per_task or 0,
         gpus_per_job=0 if options.gpus_per_task else options.gpus_per_job or 0,
-        time_limit_s=_time_limit(options, partitions),
+        time_limit_s=_time_limit(options, partitions, needs.time_limit_s),
     )
     return replace(shape, gpu_type=options.gpu_type) if shape.wants_gpus else shape
 
@@ -147,8 +147,10 @@ def _counts(options: JobOptions, named: int) -> tuple[int, int, int | None]:
     return low, min(high or useful, useful), tasks
 
 
-def _time_limit(options: JobOptions, partitions: Sequence[Partition]) -> int | None:
-    most = min((each.max_time_s for each in partitions if each.max_time_s), default=None)
+def _time_limit(
+    options: JobOptions, partitions: Sequence[Partition], qos_most_s: int | None
+) -> int | None:
+    most = min(filter(None, (qos_most_s, *(each.max_time_s for each in partitions))), default=None)
     asked = options.time_limit_s
     if asked is None:
         asked = partitions[0].default_time_s

@@ -30,9 +30,11 @@ WAITING: tuple[State, ...] = ("pending", "held")
 ON_NODES: tuple[State, ...] = ("starting", "running")
 ACTIVE = WAITING + ON_NODES
 ENDED = tuple(state for state in STATES if state not in ACTIVE)
+FAILED: tuple[State, ...] = ("failed", "timeout", "out_of_memory", "node_failed")
+"""The ends from which a job can be retried."""
 
 REACHED_FROM: Mapping[State, tuple[State, ...]] = {
-    "pending": ("held", *ON_NODES),
+    "pending": ("held", *ON_NODES, *FAILED),
     "held": ("pending",),
     "starting": ("pending",),
     "running": ("starting",),

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
+from app.engine.model import Shape
 from app.identity.caller import Caller
 from app.jobs import admission, dependencies, reading, states
 from app.jobs.admission import Admitted
 from app.jobs.models import OWN_SOURCE, dependents, jobs, shapes, submissions
+from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
 from app.jobs.schemas import JobRequest
 from app.platform import counters, outbox
 from app.platform.bulk import among
@@ -88,12 +90,16 @@ def store(tx: Tx, judged: Judged) -> list[int | Refusal]:
 
 
 def store_with_rows(tx: Tx, judged: Judged) -> tuple[list[int | Refusal], list[NewJob]]:
-    tx.lock("submit")
+    tx.lock(SUBMIT_LOCK)
     earlier = _earlier(tx, [submit.key for submit, _ in judged if submit.key])
     fresh: dict[int, tuple[Submit, Admitted]] = {}
-    keys_taken = set(earlier)
+    keys_taken, limits, judged = set(earlier), QueueLimits(tx), list(judged)
     for position, (submit, verdict) in enumerate(judged):
         if submit.key not in keys_taken and not isinstance(verdict, Refusal):
+            count = verdict.resolved.array_size or 1
+            if refusal := limits.let_in(verdict.owner, verdict.shape.partitions, count):
+                judged[position] = (submit, refusal)
+                continue
             fresh[position] = (submit, verdict)
             if submit.key:
                 keys_taken.add(submit.key)
@@ -138,8 +144,7 @@ def _reused_key(job_id: int) -> Invalid:
 
 
 def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> list[NewJob]:
-    distinct = {admitted.shape.key: admitted.shape for _, _, admitted in new}
-    _store_shapes(tx, {key: shape.to_json() for key, shape in distinct.items()})
+    store_shapes(tx, [admitted.shape for _, _, admitted in new])
     made, rows = [], []
     for first, submit, admitted in new:
         tasks = _job_rows(tx, first, admitted)
@@ -159,7 +164,8 @@ def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> list[NewJob]
     return made
 
 
-def _store_shapes(tx: Tx, bodies: dict[str, dict[str, Any]]) -> None:
+def store_shapes(tx: Tx, some: Iterable[Shape]) -> None:
+    bodies = {key: shape.to_json() for key, shape in {each.key: each for each in some}.items()}
     stored = {row.key: row.body for row in tx.run_among(_SHAPES, bodies)}
     for key, body in bodies.items():
         # One key has one body, so a rewrite only mends a damaged row, which would hold the job.
@@ -179,6 +185,7 @@ def _submission_row(first_id: int, submit: Submit, admitted: Admitted) -> dict[s
         "throttle": resolved.array_throttle,
         "task_count": resolved.array_size or 1,
         "size_bytes": sum(map(len, texts)) + sum(map(len, admitted.environment)),
+        "options": admitted.options,
         "resolved": resolved.model_dump(mode="json", exclude_defaults=True),
         "warnings": admitted.warnings,
         "environment": admitted.environment,
@@ -186,23 +193,34 @@ def _submission_row(first_id: int, submit: Submit, admitted: Admitted) -> dict[s
     }
 
 
-def _job_rows(tx: Tx, first_id: int, admitted: Admitted) -> list[dict[str, Any]]:
+def job_columns(admitted: Admitted) -> dict[str, Any]:
+    """Those that follow from the request, and change with it."""
     resolved = admitted.resolved
-    shared = {
-        "source": OWN_SOURCE,
-        "submission_id": first_id,
-        "user_id": admitted.caller.id,
+    return {
         "account_id": admitted.account_id,
         "name": resolved.name,
         "partition": resolved.partition,
         "shape_key": admitted.shape.key,
-        "state": "held" if resolved.hold else "pending",
-        "reason": "Held at submission. Release it to let it run." if resolved.hold else None,
+        "qos": admitted.owner.qos,
         "nice": resolved.nice,
         "time_limit_s": resolved.time_limit_s,
         "not_before": resolved.begin,
+        "deadline": resolved.deadline,
+        "requeue": resolved.requeue,
+    }
+
+
+def _job_rows(tx: Tx, first_id: int, admitted: Admitted) -> list[dict[str, Any]]:
+    resolved = admitted.resolved
+    shared = job_columns(admitted) | {
+        "source": OWN_SOURCE,
+        "submission_id": first_id,
+        "user_id": admitted.caller.id,
+        "state": "held" if resolved.hold else "pending",
+        "reason": "Held at submission. Release it to let it run." if resolved.hold else None,
         "awaits_dependency": admitted.dependency is not None,
         "submitted_at": tx.now,
+        "eligible_at": tx.now,
     }
     if admitted.array is None:
         return [shared | {"id": first_id, "label": str(first_id), "array_index": None}]

@@ -4,16 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, literal, select
+from sqlalchemy import ColumnElement, func, select
 
 from app.engine.model import Allocation
-from app.engine.outlook import Outlook, explain
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
-from app.inventory import site
-from app.jobs import holdings, lookup, states
+from app.jobs import arrays, holdings, lookup, reasons, states
 from app.jobs.environment import task_count
-from app.jobs.models import attempts, job_events, jobs, last_pass, submissions
+from app.jobs.models import attempts, job_events, jobs, submissions
 from app.jobs.schemas import (
     PRIVATE_FIELDS,
     AllocationView,
@@ -36,6 +34,7 @@ _JOBS = (
         attempts.c.mock,
         attempts.c.gpu_type,
         attempts.c.launch_error,
+        attempts.c.checkpoint_at,
     )
     .join(users, users.c.id == jobs.c.user_id)
     .join(accounts, accounts.c.id == jobs.c.account_id)
@@ -43,21 +42,22 @@ _JOBS = (
 )
 ROW_COLUMNS = tuple(_JOBS.selected_columns.keys())
 _BY_ID = _JOBS.where(among(jobs.c.id))
-_ASKED = select(submissions.c.id, submissions.c.resolved, submissions.c.warnings).where(
+_ASKED = select(*submissions.c["id", "resolved", "warnings", "throttle", "synthetic"]).where(
     among(submissions.c.id)
 )
-_LABELS = select(jobs.c.id, jobs.c.label).where(among(jobs.c.id))
-_OUTLOOK = select(last_pass.c.outlook)
 _OWN_COLUMNS = (
     *("id", "label", "name", "user", "account", "partition", "state", "reason", "nice"),
     *("exit_code", "array_index", "time_limit_s", "attempt_count"),
-    *("submitted_at", "started_at", "ended_at"),
+    *("submitted_at", "started_at", "ended_at", "first_estimate", "checkpoint_at"),
 )
 
 
 def get_job(tx: Tx, caller: Caller, reference: str) -> JobView:
-    job_id = lookup.find(tx, reference).id
-    return views_by_id(tx, {job_id: caller})[job_id]
+    job = lookup.find(tx, reference)
+    view = views_by_id(tx, {job.id: caller})[job.id]
+    if lookup.means_whole_array(job, reference):
+        count_tasks(tx, [view])
+    return view
 
 
 def views_by_id(tx: Tx, readers: Mapping[int, Caller]) -> dict[int, JobView]:
@@ -75,6 +75,26 @@ def list_jobs(
         query = query.where(jobs.c.id < number_cursor(cursor))
     rows, following = page_of(readable_rows(tx, query, jobs.c.id), limit, lambda row: row.id)
     return Page(items=views_of(tx, rows, {row.id: caller for row in rows}), next=following)
+
+
+def list_folded(
+    tx: Tx, caller: Caller, chosen: JobFilter, limit: int, cursor: str | None = None
+) -> Page[JobView]:
+    """Like `list_jobs`, but the last matching task of an array stands for all of it."""
+    before = number_cursor(cursor) if cursor else None
+    newest = arrays.newest_of_each(tx, _conditions(chosen), limit + 1, before)
+    firsts, following = page_of(list(newest), limit, lambda first_id: first_id)
+    query = _JOBS.where(jobs.c.id.in_([newest[each] for each in firsts]))
+    rows = readable_rows(tx, query.order_by(jobs.c.id.desc()), jobs.c.id)
+    items = views_of(tx, rows, {row.id: caller for row in rows})
+    count_tasks(tx, items)
+    return Page(items=items, next=following)
+
+
+def count_tasks(tx: Tx, some: Sequence[JobView]) -> None:
+    counts = arrays.states_of(tx, [view.array_id for view in some if view.array_id])
+    for view in some:
+        view.array_states = counts.get(view.array_id or 0)
 
 
 def count_by_state(tx: Tx, chosen: JobFilter) -> dict[str, int]:
@@ -118,17 +138,6 @@ def list_attempts(tx: Tx, reference: str) -> list[AttemptView]:
     ]
 
 
-def load_outlook(tx: Tx) -> Outlook:
-    stored = tx.run(_OUTLOOK).scalars().all()
-    return next(iter(isolating(lambda some: [Outlook.from_json(*some)], stored)[0]), Outlook())
-
-
-def in_partition(name: str) -> ColumnElement[bool]:
-    listed = literal(",") + jobs.c.partition + ","
-    # REPLACE, unlike SQLite's LIKE, minds case and has no wildcards.
-    return func.replace(listed, f",{name},", "") != listed
-
-
 def _conditions(chosen: JobFilter) -> list[ColumnElement[bool]]:
     conditions: list[ColumnElement[bool]] = []
     if chosen.states:
@@ -141,7 +150,7 @@ def _conditions(chosen: JobFilter) -> list[ColumnElement[bool]]:
             named = select(table.c.id).where(table.c.name == name).correlate(None)
             conditions.append(column == named.scalar_subquery())
     if chosen.partition:
-        conditions.append(in_partition(chosen.partition))
+        conditions.append(lookup.in_partition(chosen.partition))
     if chosen.name:
         conditions.append(jobs.c.name.icontains(chosen.name, autoescape=True))
     if chosen.array_id:
@@ -181,25 +190,35 @@ def _whole_views(
     readers: Mapping[int, Caller],
     asked: Mapping[int, Record] | None,
 ) -> list[JobView]:
+    just_stored = asked is not None
     if asked is None:
         found = tx.run_among(_ASKED, {row.submission_id for row in rows})
         asked = {each.id: each for each in found}
     placed = [row.attempt_id for row in rows if row.attempt_id and row.state not in states.WAITING]
     held = holdings.of_attempts(tx, placed)
-    reasons = _reasons(tx, [row for row in rows if row.state == "pending"], asked)
+    pending = [row for row in rows if row.state == "pending"]
+    waits = reasons.of_pending(tx, pending, asked, just_stored=just_stored)
+    amended = lookup.amendments_of(tx, rows)
     views = []
     for row in rows:
         submission = asked.get(row.submission_id)
-        fields = dict(submission.resolved) if submission else {}
+        request = amended[row.amendment_id] if row.amendment_id else submission
+        fields = dict(request.resolved) if request else {}
+        if submission:
+            fields["synthetic"] = submission.synthetic
+            fields["array_throttle"] = submission.throttle
+            fields["dependency"] = submission.resolved.get("dependency")
         private = lookup.may_read_private(readers[row.id], row.user_id)
         if not private:
             fields |= dict.fromkeys(PRIVATE_FIELDS)
-        elif submission:
-            fields["warnings"] = submission.warnings
+        elif request:
+            fields["warnings"] = request.warnings
         columns = row._mapping
         fields |= {name: columns[name] for name in _OWN_COLUMNS}
+        wait = waits.get(row.id)
         fields |= {
-            "reason": (private and row.launch_error) or reasons.get(row.id, row.reason),
+            "reason": wait.reason if wait else (private and _launch_error(row)) or row.reason,
+            "estimated_start": wait and wait.estimated_start,
             "array_id": None if row.array_index is None else row.submission_id,
             "elapsed_s": _elapsed_s(row, tx.now),
             "node_names": [],
@@ -208,6 +227,10 @@ def _whole_views(
             fields |= _as_placed(row, held[row.attempt_id], fields)
         views.append(JobView(**fields))
     return views
+
+
+def _launch_error(row: Record) -> str | None:
+    return row.launch_error if row.state == "failed" else None
 
 
 def _as_placed(row: Record, held: Sequence[Allocation], asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -227,27 +250,6 @@ def _as_placed(row: Record, held: Sequence[Allocation], asked: Mapping[str, Any]
         "gpu_type": row.gpu_type,
         "mock": row.mock,
     }
-
-
-def _reasons(tx: Tx, pending: Sequence[Record], asked: Mapping[int, Record]) -> dict[int, str]:
-    if not pending:
-        return {}
-    outlook = load_outlook(tx)
-    shapes = lookup.shapes_by_key(tx, (row.shape_key for row in pending))
-    ahead = {outlook.blockers[key].job_id for key in shapes if key in outlook.blockers}
-    labels = {each.id: each.label for each in tx.run_among(_LABELS, ahead)} if ahead else {}
-    reasons = {}
-    for row in pending:
-        if row.awaits_dependency:
-            dependency = asked[row.submission_id].resolved["dependency"]
-            reasons[row.id] = f"Waiting for its dependency, {dependency[:200]}."
-        elif row.not_before and row.not_before > tx.now:
-            moment = row.not_before.astimezone(site.zone(tx))
-            reasons[row.id] = f"It may not start before {moment:%Y-%m-%d %H:%M %Z}."
-        else:
-            shape = shapes[row.shape_key]
-            reasons[row.id] = explain(outlook, row.id, row.submission_id, shape, labels)
-    return reasons
 
 
 def _elapsed_s(row: Record, now: datetime) -> float | None:

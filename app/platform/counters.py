@@ -1,10 +1,15 @@
 """Gapless numbers. A counter's row stays locked until the commit, so numbers commit in order."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from sqlalchemy import bindparam, select, update
 from sqlmodel import Field, SQLModel
 
 from app.platform.database import Tx
 from app.platform.tables import big, table_of
+
+Item = TypeVar("Item")
 
 
 class Counter(SQLModel, table=True):
@@ -22,7 +27,7 @@ _ADVANCE = (
     .values(value=counters.c.value + bindparam("count"))
     .returning(counters.c.value)
 )
-_CURRENT = select(counters.c.value).where(counters.c.name == bindparam("counter"))
+_ALL = select(counters.c.name, counters.c.value)
 
 
 def take(tx: Tx, name: str, count: int = 1) -> range:
@@ -35,4 +40,24 @@ def take(tx: Tx, name: str, count: int = 1) -> range:
 
 
 def current(tx: Tx, name: str) -> int:
-    return tx.run(_CURRENT, {"counter": name}).scalar() or 0
+    values: dict[str, int] = tx.once(
+        "counters", lambda: {row[0]: row[1] for row in tx.run(_ALL).all()}
+    )
+    return values.get(name, 0)
+
+
+def cached(tx: Tx, name: str, read: Callable[[Tx], Item]) -> Item:
+    """What `read` gives, kept between transactions until `outdate` is called with the name."""
+    revision = current(tx, name)
+    # A change of this transaction's own may yet roll back, and its revision be used again.
+    store = tx.info if ("outdated", name) in tx.info else tx.memo
+    known: tuple[int, Item] | None = store.get(name)
+    if known is None or known[0] != revision:
+        known = store[name] = (revision, read(tx))
+    return known[1]
+
+
+def outdate(tx: Tx, name: str) -> int:
+    """Returns the new revision."""
+    tx.info["outdated", name] = True
+    return take(tx, name).start

@@ -5,7 +5,7 @@ twice or out of order. It consumes them by deleting: a cursor over ids would mis
 transaction commits late.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,6 +32,9 @@ changes = table_of(ChangeRow)
 
 _ALL = select(changes)
 _ANY = _ALL.limit(1)
+_ABOUT = select(changes.c.kind, changes.c.subject_id).where(
+    (changes.c.kind == "site") | ((changes.c.kind == "job") & among(changes.c.subject_id))
+)
 _CONSUME = delete(changes).where(among(changes.c.id))
 
 
@@ -59,6 +62,14 @@ def peek(tx: Tx) -> Changed:
 
 def is_empty(tx: Tx) -> bool:
     return tx.run(_ANY).first() is None
+
+
+def outdated(tx: Tx, job_ids: Collection[int]) -> set[int]:
+    """Those of some jobs that a change not yet consumed may bear on."""
+    rows = tx.run_among(_ABOUT, job_ids).all() if job_ids else []
+    if any(row.kind == "site" for row in rows):
+        return set(job_ids)
+    return {row.subject_id for row in rows}
 
 
 def consume(tx: Tx, row_ids: Iterable[int]) -> None:

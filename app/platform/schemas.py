@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import (
@@ -82,6 +83,15 @@ def matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _in_utc(moment: datetime) -> datetime:
+    if moment.tzinfo is None:
+        raise ValueError("needs an offset, as in 2030-01-31T00:00:00-05:00 or 2030-01-31T05:00:00Z")
+    if not 1970 <= moment.year <= 2999:
+        raise ValueError("must be in a year from 1970 to 2999")
+    return moment.astimezone(UTC)
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
 ONE_LINE = AfterValidator(_one_line)
 Line = Annotated[str, Field(max_length=200), ONE_LINE]
 Name = Annotated[

@@ -1,13 +1,50 @@
+"""The policy document. What it leaves out comes from its preset."""
+
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from app.engine import model
-from app.inventory.schemas import Tag
-from app.platform.schemas import Input
+from app import protocol
+from app.engine.model import DEFAULT_QOS
+from app.formats import units
+from app.identity.schemas import AccountName
+from app.inventory.schemas import MAX_CPUS, MAX_MEMORY_MB, MAX_TIME_S, Os, Tag
+from app.platform.errors import suggest
+from app.platform.schemas import Input, Name, matching
+
+Preset = Literal["fairshare", "launchpad", "fcfs", "easy"]
+
+
+def _seconds(value: Any) -> Any:
+    """Bare digits are seconds here, as the field's name says, and not minutes as in sbatch."""
+    return units.parse_duration(value) if isinstance(value, str) and not value.isdigit() else value
+
+
+def _megabytes(value: Any) -> Any:
+    return units.parse_memory_mb(value) if isinstance(value, str) else value
+
+
+def _signal(value: Any) -> Any:
+    return value.strip().upper().removeprefix("SIG") if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
 
 Weight = Annotated[float, Field(ge=0, le=1e6)]
+Points = Annotated[float, Field(ge=0, le=1e9)]
+Seconds = Annotated[int, BeforeValidator(_seconds), Field(ge=0, le=MAX_TIME_S)]
+Time = Annotated[Seconds, Field(ge=1)]
+Megabytes = Annotated[int, BeforeValidator(_megabytes), Field(ge=0, le=MAX_MEMORY_MB << 10)]
+Count = Annotated[int, Field(ge=0, le=100_000_000)]
+Accounts = Annotated[list[AccountName], BeforeValidator(_listed), Field(max_length=10_000)]
+Signal = Annotated[
+    str,
+    BeforeValidator(_signal),
+    matching("|".join(protocol.WARNING_SIGNALS), f"use {', '.join(protocol.WARNING_SIGNALS)}"),
+]
 
 
 class Weights(Input):
@@ -24,12 +61,164 @@ class Weights(Input):
         return self.cpu * millicpus / 1000 + self.memory_gb * memory_mb / 1024 + per_gpu * gpus
 
 
+class Priority(Input):
+    """The points that each factor, which runs from 0 to 1, is worth."""
+
+    fairshare: Points | None = None
+    age: Points | None = None
+    partition: Points | None = None
+    qos: Points | None = None
+    max_age_s: Time | None = None
+    """The age factor reaches 1 after this long."""
+
+
+class Service(Input):
+    priority: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The factor that its jobs get."""
+    preemptible: bool = False
+    """Its jobs make way for any job that is not preemptible."""
+    allow_accounts: Accounts | None = None
+    """Absent: all. An account stands for those below it too, here and in `deny_accounts`."""
+    deny_accounts: Accounts = []
+    max_extension_s: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _not_both(self) -> Self:
+        if both := sorted(set(self.allow_accounts or ()) & set(self.deny_accounts)):
+            raise ValueError(f"{both[0]} is in both allow_accounts and deny_accounts; keep one")
+        return self
+
+
+class PartitionRule(Service):
+    spares_unsaved_work: bool | None = None
+    """Whether preemption spares jobs with no recent checkpoint. Absent: if it overcommits."""
+
+
+class Qos(Service):
+    preempts: Annotated[list[Tag], BeforeValidator(_listed), Field(max_length=100)] = []
+    max_time_s: Time | None = None
+
+
+class Limit(Input):
+    """Covers the jobs that match all of `user`, `account`, `partition` and `qos` that it gives."""
+
+    each: Literal["user", "account"] | None = None
+    """Counts each one's jobs apart. Absent: all that it covers count together."""
+    user: Name | None = None
+    account: AccountName | None = None
+    partition: Name | None = None
+    qos: Tag | None = None
+
+    running_jobs: Count | None = None
+    cpus: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    memory_mb: Megabytes | None = None
+    gpus: Count | None = None
+    queued_jobs: Count | None = None
+    """Waiting and running together. A submission that would pass it is refused."""
+
+    @model_validator(mode="after")
+    def _caps_something(self) -> Self:
+        if {self.running_jobs, self.cpus, self.memory_mb, self.gpus, self.queued_jobs} == {None}:
+            raise ValueError("a limit needs running_jobs, queued_jobs, cpus, memory_mb or gpus")
+        if self.each == "user" and self.user:
+            raise ValueError(f'each = "user" and user = "{self.user}" contradict; keep one')
+        return self
+
+
+class License(Input):
+    count: Count
+    os: Os | None = None
+    """The only OS that it is good for."""
+
+
+class GpuReserve(Input):
+    """What jobs without GPUs must leave for each idle GPU of a node."""
+
+    cpus: Annotated[float, Field(ge=0, le=MAX_CPUS)] = 0
+    memory_mb: Megabytes = 0
+
+
+class Overcommit(Input):
+    """For partitions with `overcommit_for_gpus`."""
+
+    max_ratio: Annotated[float, Field(ge=1, le=16)] = 2.0
+    """The most CPU demand on a node, over its CPUs."""
+    patience_s: Seconds = 3600
+    """How long GPU jobs may keep a reserved job without GPUs waiting, by overcommitting."""
+    deadline_margin_s: Seconds = 3600
+    """A job with no more than this to spare is in danger of missing its deadline."""
+
+
+class Preemption(Input):
+    signal: Signal = "TERM"
+    grace_s: Annotated[Seconds, Field(le=86400)] = 120
+    checkpoint_age_s: Time = 900
+    """Where unsaved work is spared, a job with more than this of it is not preempted."""
+
+
 class Policy(Input):
-    preset: Literal["fairshare", "launchpad", "fcfs", "easy"] = "fairshare"
+    preset: Preset = "fairshare"
+    priority: Priority = Priority()
+    backfill_depth: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    idle_slots: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    default_qos: Tag = DEFAULT_QOS
+    max_extension_s: Seconds = 0
+    """How much time its owner may add to a running job. Its QOS, or else its partition, may say."""
+    partitions: Annotated[dict[Name, PartitionRule], Field(max_length=1000)] = {}
+    qos: Annotated[dict[Tag, Qos], Field(max_length=100)] = {}
+    limits: Annotated[list[Limit], Field(max_length=1000)] = []
+    licenses: Annotated[dict[Tag, License], Field(max_length=1000)] = {}
+    gpu_reserve: GpuReserve = GpuReserve()
+    overcommit: Overcommit = Overcommit()
+    preemption: Preemption = Preemption()
     weights: Weights = Weights()
 
-    def for_engine(self) -> model.Policy:
-        return model.Policy(honours_nice=self.preset == "fairshare")
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self._check_preset()
+        self._check_qos()
+        return self
+
+    def _check_preset(self) -> None:
+        depth, preset = self.backfill_depth, self.preset
+        if depth is not None and preset != "fairshare" and depth != (preset == "easy"):
+            has = "reserves for one job" if preset == "easy" else "has no backfill"
+            raise ValueError(f"{preset} {has}, so backfill_depth cannot be {depth}; use fairshare")
+        if self.idle_slots and preset != "launchpad":
+            raise ValueError(f"idle_slots belongs to launchpad; {preset} has no idle queue")
+        ranked = [f"priority.{name}" for name, value in self.priority if value]
+        ranked += [f"qos.{name}.priority" for name, each in self.qos.items() if each.priority]
+        ranked += [f"partitions.{n}.priority" for n, p in self.partitions.items() if p.priority]
+        if preset in ("fcfs", "easy") and ranked:
+            raise ValueError(f"{preset} runs jobs as they arrive, so {ranked[0]} cannot be set")
+        if preset == "launchpad" and self.priority.fairshare:
+            raise ValueError("launchpad keeps no usage history, so priority.fairshare must be 0")
+
+    def _check_qos(self) -> None:
+        known = {DEFAULT_QOS, *self.qos}
+        named = [("default_qos", self.default_qos)]
+        named += [(f"limits #{n}", each.qos) for n, each in enumerate(self.limits, 1) if each.qos]
+        named += [(f"qos.{n}.preempts", v) for n, each in self.qos.items() for v in each.preempts]
+        for place, name in named:
+            if name not in known:
+                raise ValueError(
+                    f"{place} names QOS {name}, which is not defined.{suggest(name, known)}"
+                )
+        for name, each in self.qos.items():
+            if each.preemptible and each.preempts:
+                raise ValueError(f"QOS {name} is preemptible, so it cannot preempt; keep one")
+        cleared: set[str] = set()
+        for name in self.qos:
+            self._check_no_loop([name], cleared)
+
+    def _check_no_loop(self, path: list[str], cleared: set[str]) -> None:
+        for victim in self.qos[path[-1]].preempts if path[-1] in self.qos else ():
+            if victim in path:
+                loop = " preempts ".join([*path[path.index(victim) :], victim])
+                raise ValueError(f"the QOS levels form a loop: {loop}")
+            if victim not in cleared:
+                self._check_no_loop([*path, victim], cleared)
+        cleared.add(path[-1])
 
 
 class PolicyView(BaseModel):

@@ -5,11 +5,13 @@ import logging
 from pydantic import ValidationError
 from sqlalchemy import select
 
+from app.engine import rules
 from app.identity import audit
 from app.identity.caller import Caller
 from app.platform import counters, outbox
 from app.platform.database import Tx
 from app.platform.wakeups import CHARGE
+from app.policy import presets, references
 from app.policy.models import PolicyVersion, policy_versions
 from app.policy.schemas import Policy, PolicyView
 
@@ -21,33 +23,41 @@ log = logging.getLogger(__name__)
 
 def history(tx: Tx) -> list[PolicyView]:
     """Oldest first. A site has one from its first start."""
-    known: list[PolicyView] = tx.memo.get("policies", [])
-    latest = counters.current(tx, "policy")
-    if len(known) < latest:
-        known, policy = [], Policy()
-        for row in tx.run(select(policy_versions).order_by(policy_versions.c.id)):
-            try:
-                policy = Policy.model_validate(row.body)
-            except ValidationError:
-                log.exception("Policy %d is damaged, so the one before it applies.", row.id)
-            known.append(PolicyView(version=row.id, since=row.since, policy=policy))
-        if "policy changed" not in tx.info:  # it may yet roll back
-            tx.memo["policies"] = known
-    return known[:latest]
+    return counters.cached(tx, "policy", _read)[0]
 
 
 def in_force(tx: Tx) -> PolicyView:
     return history(tx)[-1]
 
 
+def rules_in_force(tx: Tx) -> rules.Policy:
+    return counters.cached(tx, "policy", _read)[1]
+
+
 def adopt(tx: Tx, caller: Caller, policy: Policy) -> PolicyView:
     caller.require_admin("change the policy")
+    references.check(tx, policy)
+    return put_in_force(tx, caller, policy)
+
+
+def put_in_force(tx: Tx, caller: Caller, policy: Policy) -> PolicyView:
+    """Unchecked, for a site whose partitions and accounts are still to be made."""
     tx.lock(LEDGER_LOCK)
-    (version,) = counters.take(tx, "policy")
-    body = policy.model_dump(mode="json")
+    version = counters.outdate(tx, "policy")
+    body = policy.model_dump(mode="json", exclude_none=True)
     tx.add(PolicyVersion(id=version, since=tx.now, body=body))
-    tx.info["policy changed"] = True
     audit.record(tx, caller, "policy.adopt", str(version), **body)
     outbox.post(tx, "site")
     tx.wake(CHARGE)
     return PolicyView(version=version, since=tx.now, policy=policy)
+
+
+def _read(tx: Tx) -> tuple[list[PolicyView], rules.Policy]:
+    known, policy = [], Policy()
+    for row in tx.run(select(policy_versions).order_by(policy_versions.c.id)):
+        try:
+            policy = Policy.model_validate(row.body)
+        except ValidationError:
+            log.exception("Policy %d is damaged, so the one before it applies.", row.id)
+        known.append(PolicyView(version=row.id, since=row.since, policy=policy))
+    return known, presets.rules_of(policy)

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 
-from app.engine.model import Free
-from app.engine.planning import Start, within
+from app.engine.model import Free, within
+from app.engine.passes import Preemption, Start
 from app.engine.pools import suits
 from app.formats import hostlist
 from app.identity.models import users
 from app.inventory import catalog, nodes
 from app.inventory.catalog import Catalog
+from app.jobs import attempts as attempt_service
 from app.jobs import holdings, states
 from app.jobs.models import allocations, attempts, jobs
 from app.jobs.states import Move
@@ -18,10 +19,12 @@ from app.platform import counters
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.wakeups import agent_topic
+from app.policy import versions
 
 _JOBS = select(jobs.c.id, jobs.c.shape_key, jobs.c.attempt_count, jobs.c.state).where(
     among(jobs.c.id)
 )
+_PARTIES = select(*jobs.c["id", "label", "state", "attempt_id"]).where(among(jobs.c.id))
 _NOT_ADMINS = (
     select(jobs.c.id)
     .join(users, users.c.id == jobs.c.user_id)
@@ -42,12 +45,26 @@ def apply_starts(tx: Tx, starts: Sequence[Start]) -> list[Start]:
     for start in starts:
         job = pending.pop(start.job_id, None)
         unchanged = job and job.shape_key == start.shape.key and _allowed(start, site)
-        if job and unchanged and _take(start, hosts, free):
+        if job and unchanged and _take(start, hosts, free, _slack(tx, start, site)):
             granted.append((start, job.attempt_count + 1))
     granted = _without_local_intruders(tx, granted, site)
     if granted:
         _record(tx, granted, hosts)
     return [start for start, _ in granted]
+
+
+def apply_preemptions(tx: Tx, preemptions: Sequence[Preemption]) -> list[int]:
+    """Returns the attempts that were warned."""
+    ids = {job_id for each in preemptions for job_id in each}
+    rows = {row.id: row for row in tx.run_among(_PARTIES, ids)}
+    reasons = {
+        rows[victim].attempt_id: f"Preempted for job {rows[preemptor].label}."
+        for victim, preemptor in preemptions
+        if rows[victim].state in states.ON_NODES and rows[preemptor].state == "pending"
+    }
+    terms = versions.in_force(tx).policy.preemption
+    attempt_service.preempt(tx, reasons, terms.signal, terms.grace_s)
+    return list(reasons)
 
 
 def _without_local_intruders(
@@ -75,8 +92,15 @@ def _allowed(start: Start, site: Catalog) -> bool:
     return (
         partition is not None
         and within(start.shape.time_limit_s, partition.max_time_s)
-        and all(n and start.partition in n.partitions and suits(start.shape, n) for n in held)
+        and all(n and n.serves(start.partition) and suits(start.shape, n) for n in held)
     )
+
+
+def _slack(tx: Tx, start: Start, site: Catalog) -> dict[str, int]:
+    if not site.partitions[start.partition].overcommit_for_gpus:
+        return {}
+    policy = versions.rules_in_force(tx)
+    return {each.node: policy.slack_millicpus(site.nodes[each.node]) for each in start.allocations}
 
 
 def _free(tx: Tx, hosts: Mapping[str, Record]) -> dict[str, Free]:
@@ -90,11 +114,14 @@ def _free(tx: Tx, hosts: Mapping[str, Record]) -> dict[str, Free]:
     return free
 
 
-def _take(start: Start, hosts: Mapping[str, Record], free: dict[str, Free]) -> bool:
+def _take(
+    start: Start, hosts: Mapping[str, Record], free: dict[str, Free], slack: Mapping[str, int]
+) -> bool:
     left: dict[str, Free] = {}
     for each in start.allocations:
         room = left.get(each.node) or free.get(each.node)
-        if room is None or not room.holds(each) or hosts[each.node].os != start.shape.os:
+        fits = room is not None and room.holds(each, slack.get(each.node, 0))
+        if room is None or not fits or hosts[each.node].os != start.shape.os:
             return False
         left[each.node] = room.less(each)
     free.update(left)
@@ -143,7 +170,7 @@ def _record(tx: Tx, granted: Sequence[tuple[Start, int]], hosts: Mapping[str, Re
         where = first.name if len(held) == 1 else hostlist.fold(each.node for each in held)
         message = f"Placed on {where}{' (simulated)' if first.mock else ''}."
         values = {"attempt_id": attempt_id, "attempt_count": number, "partition": start.partition}
-        moves.append(Move(start.job_id, message, values))
+        moves.append(Move(start.job_id, message, values | {"time_limit_s": start.time_limit_s}))
         tx.wake(agent_topic(first.agent_id))
     with tx.inserting_together():
         tx.insert_all(attempts, attempt_rows)

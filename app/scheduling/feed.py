@@ -4,29 +4,38 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import select
 
-from app.engine.changes import Change, JobRemoved, JobRunning, JobWaiting, PartitionSet
-from app.engine.model import Partition, Throttle
+from app.engine.changes import (
+    AccountSet,
+    Change,
+    JobRemoved,
+    JobRunning,
+    PartitionSet,
+    ReservationsSet,
+)
+from app.engine.model import NO_END, Allocation, Owner, Shape
+from app.identity import standing
+from app.identity.models import accounts, users
 from app.inventory import catalog
-from app.inventory.models import partitions
-from app.jobs import holdings, lookup, states
+from app.jobs import holdings, lookup, reasons, states
 from app.jobs.models import OWN_SOURCE, attempts, jobs, submissions
 from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.isolation import isolating
 
+_IN_ENGINE = ("pending", *states.ON_NODES)
 _JOBS = (
     select(
-        jobs.c.id,
-        jobs.c.state,
-        jobs.c.shape_key,
-        jobs.c.nice,
-        jobs.c.not_before,
-        jobs.c.awaits_dependency,
-        jobs.c.attempt_id,
-        attempts.c.live,
-        jobs.c.submission_id,
+        *jobs.c["id", "state", "shape_key", "submission_id", "attempt_id", "partition", "qos"],
+        *jobs.c["nice", "not_before", "deadline", "eligible_at", "entered_at"],
+        *jobs.c["awaits_dependency", "time_limit_s", "requeue"],
+        *attempts.c["live", "assigned_at", "stop_by", "checkpoint_at"],
         submissions.c.throttle,
+        users.c.name.label("user"),
+        accounts.c.name.label("account"),
     )
+    .select_from(jobs)
+    .outerjoin(users, users.c.id == jobs.c.user_id)
+    .outerjoin(accounts, accounts.c.id == jobs.c.account_id)
     .outerjoin(submissions, submissions.c.id == jobs.c.submission_id)
     .outerjoin(attempts, attempts.c.id == jobs.c.attempt_id)
     .where(jobs.c.source == OWN_SOURCE, among(jobs.c.id))
@@ -39,8 +48,10 @@ class Unreadable(JobRemoved):
 
 
 def everything(tx: Tx) -> Iterator[Change]:
-    for row in tx.run(select(partitions)):
-        yield PartitionSet(Partition(row.name, row.max_time_s))
+    site = catalog.load(tx)
+    yield from (PartitionSet(catalog.partition_of(each)) for each in site.partitions.values())
+    yield ReservationsSet(tuple(each.window for each in site.reservations.values()))
+    yield from map(AccountSet, standing.load(tx).values())
     pending = select(jobs.c.id).where(jobs.c.state == "pending")
     yield from changed(tx, None, {*tx.run(pending).scalars(), *tx.run(_PLACED).scalars()})
 
@@ -69,17 +80,32 @@ def _what_they_hold(tx: Tx, job_ids: Sequence[int]) -> Iterator[Change]:
 
 
 def _job_changes(tx: Tx, rows: Sequence[Record]) -> Iterator[Change]:
-    shapes = lookup.shapes_by_key(tx, (row.shape_key for row in rows if row.state == "pending"))
+    shapes = lookup.shapes_by_key(tx, (row.shape_key for row in rows if row.state in _IN_ENGINE))
     held = holdings.of_attempts(tx, (row.attempt_id for row in rows if row.live))
     for row in rows:
         if bool(row.live) != (row.state in states.ON_NODES) or row.submission_id is None:
             raise ValueError("The job's row disagrees with its attempt or lacks its submission.")
-        throttle = Throttle(row.submission_id, int(row.throttle)) if row.throttle else None
         if row.state in states.ON_NODES:
-            array_id = throttle.array_id if throttle else None
-            yield JobRunning(row.id, tuple(held[row.attempt_id]), array_id)
+            yield _running(row, shapes[row.shape_key], held[row.attempt_id])
         elif row.state == "pending" and not row.awaits_dependency:
-            not_before = row.not_before and row.not_before.timestamp()
-            yield JobWaiting(row.id, shapes[row.shape_key], int(row.nice), not_before, throttle)
+            yield reasons.as_waiting(row, shapes[row.shape_key], row.throttle)
         else:
             yield JobRemoved(row.id)
+
+
+def _running(row: Record, shape: Shape, held: Sequence[Allocation]) -> JobRunning:
+    # From its placing and not its start, which comes a moment later and wakes nobody.
+    placed_at = row.assigned_at.timestamp()
+    ends_at = placed_at + row.time_limit_s if row.time_limit_s else NO_END
+    return JobRunning(
+        row.id,
+        tuple(held),
+        row.submission_id if row.throttle else None,
+        Owner(row.user, row.account, row.qos),
+        row.partition,
+        ends_at=min(ends_at, row.stop_by.timestamp()) if row.stop_by else ends_at,
+        saved_at=row.checkpoint_at.timestamp() if row.checkpoint_at else placed_at,
+        licenses=shape.licenses,
+        stopping=row.stop_by is not None,
+        requeue=row.requeue,
+    )

@@ -72,7 +72,9 @@ def change_nodes(tx: Tx, caller: Caller, names: Sequence[str], change: NodeChang
         row = rows[held.node]
         new = node_service.spec_of(row).model_copy(update=given)
         free = left.get(held.node) or Free(new.cpus * 1000, new.memory_mb, tuple(range(new.gpus)))
-        if not free.holds(held) or (new.mock, new.local) != (row.mock, row.local):
+        # Overcommitted CPUs are no reason to refuse a change that takes none away.
+        slack = held.millicpus - free.millicpus if new.cpus >= row.cpus else 0
+        if not free.holds(held, slack) or (new.mock, new.local) != (row.mock, row.local):
             raise Conflict(f"{held.node} is running jobs that this would undercut. Drain it first.")
         left[held.node] = free.less(held)
     node_service.change_nodes(tx, caller, names, change)

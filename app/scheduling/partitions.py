@@ -6,9 +6,12 @@ from statistics import median
 
 from sqlalchemy import func, select
 
-from app.engine.model import Free, Node
+from app.engine.model import Account, Free, Node
+from app.engine.rules import ORDINARY, Policy
 from app.formats import hostlist, units
+from app.identity import standing
 from app.identity.caller import Caller
+from app.identity.models import accounts, memberships
 from app.inventory import catalog
 from app.inventory import partitions as partition_service
 from app.inventory.models import nodes
@@ -19,6 +22,7 @@ from app.jobs.schemas import JobFilter
 from app.platform.database import Tx
 from app.platform.errors import Conflict
 from app.platform.isolation import readable_rows
+from app.policy import references, versions
 from app.scheduling.schemas import PartitionView
 
 _RECENT_STARTS = 2000
@@ -32,10 +36,12 @@ def list_partitions(tx: Tx, caller: Caller) -> list[PartitionView]:
     )
     load = _load(tx)
     waits = _waits(tx)
+    policy = versions.rules_in_force(tx)
+    own = _accounts_of(tx, caller) if policy.partitions and not caller.is_admin else None
     found = []
     for name, partition in site.partitions.items():
         members = [node for node in site.nodes.values() if name in node.partitions]
-        open_ = [node for node in members if node.name in usable]
+        open_ = [node for node in members if node.name in usable and node.serves(name)]
         total = _gpus(members, {node.name: Free.all_of(node) for node in members})
         unheld = _gpus(members, free)
         found.append(
@@ -45,7 +51,9 @@ def list_partitions(tx: Tx, caller: Caller) -> list[PartitionView]:
                 node_count=len(members),
                 usable_node_count=len(open_),
                 mock=bool(members) and all(node.mock for node in members),
-                permitted=caller.is_admin or site.demo or any(not node.local for node in members),
+                permitted=_admits(policy, own, name)
+                and (caller.is_admin or site.demo or any(not node.local for node in members)),
+                preemptible=policy.partitions.get(name, ORDINARY).preemptible,
                 max_cpus_per_node=max((node.millicpus // 1000 for node in members), default=0),
                 max_memory_mb_per_node=max((node.memory_mb for node in members), default=0),
                 max_gpus_per_node=max((node.gpus for node in members), default=0),
@@ -74,6 +82,9 @@ def remove_partition(tx: Tx, caller: Caller, name: str) -> None:
     active = JobFilter(states=list(states.ACTIVE), partition=name)
     if count := sum(views.count_by_state(tx, active).values()):
         raise Conflict(f"{name} still has {units.plural(count, 'job')}. Wait, or cancel them.")
+    for place, kind, named in references.named_in(versions.in_force(tx).policy):
+        if (kind, named) == ("partition", name):
+            raise Conflict(f"The policy names {name} in {place}. Change the policy first.")
     partition_service.remove_partition(tx, caller, name)
 
 
@@ -83,6 +94,15 @@ def free_by_node(tx: Tx, known: Mapping[str, Node]) -> dict[str, Free]:
         if held.node in free:
             free[held.node] = free[held.node].less(held)
     return free
+
+
+def _accounts_of(tx: Tx, caller: Caller) -> list[Account]:
+    names = select(accounts.c.name).join(memberships).where(memberships.c.user_id == caller.id)
+    return [standing.load(tx)[name] for name in tx.run(names).scalars()]
+
+
+def _admits(policy: Policy, own: Sequence[Account] | None, partition: str) -> bool:
+    return not own or any(map(policy.partitions.get(partition, ORDINARY).admits, own))
 
 
 def _gpus(members: Sequence[Node], free: Mapping[str, Free]) -> dict[str, int]:

@@ -1,41 +1,86 @@
 """What would happen to a request, without submitting it."""
 
-from app.engine.changes import NodeSet
-from app.engine.outlook import starts_now
+from dataclasses import replace
+from itertools import islice
+
+from app.engine import blockers
+from app.engine.forecast import Turn
 from app.identity.caller import Caller
 from app.inventory import catalog
-from app.jobs import admission, reading, views
+from app.jobs import admission, reading, reasons
 from app.jobs.admission import Admitted
 from app.jobs.schemas import JobRequest
+from app.platform import counters
 from app.platform.database import Tx
+from app.platform.errors import Refusal
 from app.policy import versions
-from app.scheduling.partitions import free_by_node
-from app.scheduling.schemas import Preview, Quote
+from app.scheduling import scene
+from app.scheduling.schemas import PartitionEstimate, Preview, Quote
+
+_MAX_PARTITIONS = 30
 
 
 def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
-    admitted = admission.admit(tx, caller, reading.read(request))
-    return Preview(job=admitted.resolved, warnings=admitted.warnings, quote=_quote(tx, admitted))
+    asked = reading.read(request)
+    options = asked.options.model_copy()  # admission changes them
+    admitted = admission.admit(tx, caller, asked)
+    turn = _turn(tx, admitted)
+    elsewhere = []
+    for name in islice(catalog.load(tx).partitions, _MAX_PARTITIONS):
+        there, its_turn = admitted, turn
+        if (name,) != admitted.shape.partitions:
+            moved = options.model_copy(update={"partition": name})
+            try:
+                there = admission.admit(
+                    tx, caller, replace(asked, options=moved, warnings=[], trial=True)
+                )
+            except Refusal:
+                continue
+            its_turn = _turn(tx, there)
+        elsewhere.append(
+            PartitionEstimate(
+                partition=name,
+                starts_now=_is_now(its_turn),
+                estimated_start=reasons.start_of(its_turn, tx.now),
+                time_limit_s=there.shape.time_limit_s,
+                mock=there.resolved.mock,
+            )
+        )
+    rate, limit_s = _units_per_s(tx, admitted), admitted.shape.time_limit_s
+    quote = Quote(
+        starts_now=_is_now(turn),
+        estimated_start=reasons.start_of(turn, tx.now),
+        reason=None if _is_now(turn) else _reason(tx, admitted, turn),
+        partitions=elsewhere,
+        billing_units_per_hour=round(rate * 3600, 6),
+        max_billing_units=limit_s and round(rate * limit_s, 6),
+    )
+    return Preview(job=admitted.resolved, warnings=admitted.warnings, quote=quote)
 
 
-def _quote(tx: Tx, admitted: Admitted) -> Quote:
-    job = admitted.resolved
-    weights = versions.in_force(tx).policy.weights
-    known = catalog.load(tx).nodes
-    rate = sum(
+def _turn(tx: Tx, admitted: Admitted) -> Turn:
+    if admitted.resolved.hold:
+        return Turn(None, blockers.Blocker("held"))
+    if admitted.resolved.dependency:
+        return Turn(None, blockers.Blocker("dependency", admitted.resolved.dependency[:200]))
+    job = scene.as_waiting(admitted, counters.current(tx, "job") + 1, tx.now.timestamp())
+    return scene.prospect(tx, job).turn(job)
+
+
+def _is_now(turn: Turn) -> bool:
+    return turn.blocker.kind == "next_pass"
+
+
+def _reason(tx: Tx, admitted: Admitted, turn: Turn) -> str:
+    labels = reasons.labels_for(tx, [turn.blocker])
+    return blockers.sentence(turn.blocker, admitted.shape, labels, catalog.load(tx).moment)
+
+
+def _units_per_s(tx: Tx, admitted: Admitted) -> float:
+    weights, known = versions.in_force(tx).policy.weights, catalog.load(tx).nodes
+    return sum(
         weights.units_per_s(
             each.millicpus, each.memory_mb, len(each.gpu_indexes), known[each.node].gpu_type
         )
         for each in admitted.fit.placement
-    )
-    now = not (job.hold or job.dependency or (job.begin and job.begin > tx.now))
-    if now:
-        present = catalog.node_changes(tx)
-        usable = [each.node for each in present if isinstance(each, NodeSet) and each.usable]
-        now = starts_now(views.load_outlook(tx), admitted.shape, usable, free_by_node(tx, known))
-    return Quote(
-        starts_now=now,
-        estimated_start=tx.now if now else None,
-        billing_units_per_hour=round(rate * 3600, 6),
-        max_billing_units=job.time_limit_s and round(rate * job.time_limit_s, 6),
     )

@@ -1,6 +1,7 @@
 """The live scheduler: reads changes, plans outside any transaction, then commits."""
 
 import logging
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,18 +9,20 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from app.engine.planning import Plan, Start, plan
+from app.engine.outlook import Outlook
+from app.engine.passes import Start
+from app.engine.planning import Plan, plan
 from app.engine.state import State
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs import dependencies, states
-from app.jobs.models import last_pass
+from app.jobs.models import jobs, last_pass
 from app.jobs.states import Move
 from app.platform import outbox
 from app.platform.database import Database, Tx, chunks
 from app.platform.isolation import isolating
 from app.platform.wakeups import SCHEDULE
 from app.policy import versions
-from app.scheduling import applier, feed
+from app.scheduling import applier, estimates, feed
 
 STARTS_PER_COMMIT = 1000
 
@@ -49,8 +52,13 @@ class Scheduler:
         self.state = State()
         self.changes_seen = 0
         """By the latest pass."""
+        self._outlook_at = -math.inf
 
-    def run_pass(self) -> float | None:
+    @property
+    def outlook_age_s(self) -> float:
+        return abs(self._database.clock().timestamp() - self._outlook_at)
+
+    def run_pass(self, *, with_outlook: bool = True) -> float | None:
         """Returns the time at which to run again even if nothing changes."""
         with self._one_at_a_time:
             known, self._number = self._number, None  # so that any failure leads to a rebuild
@@ -59,13 +67,14 @@ class Scheduler:
                 changed = outbox.peek(tx)
                 self.changes_seen = len(changed.row_ids)
                 unreadable = self._catch_up(tx, changed, rebuild=number != known)
-                policy = versions.in_force(tx).policy.for_engine()
-            planned = plan(self.state, policy, tx.now.timestamp())
+                policy = versions.rules_in_force(tx)
+            planned = plan(self.state, policy, tx.now.timestamp(), with_outlook=with_outlook)
             for job_id, error in planned.faults.items():
                 log.error("Cannot place job %d", job_id, exc_info=error)
             work = _Pass(number, tx.now, changed, planned, [*unreadable, *planned.faults])
             if self._commit(work):
                 self._number = number + 1
+                self._outlook_at = tx.now.timestamp() if with_outlook else self._outlook_at
             return planned.wake_at
 
     def _catch_up(self, tx: Tx, changed: outbox.Changed, *, rebuild: bool) -> list[int]:
@@ -90,32 +99,54 @@ class Scheduler:
             if _pass_number(tx) != work.number:
                 tx.wake(SCHEDULE)  # for the changes that the other scheduler did not see
                 return False
-            published = {
+            published: dict[str, object] = {
                 "id": 1,
                 "number": work.number + 1,
                 "at": tx.now,
                 "duration_s": (tx.now - work.began).total_seconds(),
-                "outlook": work.planned.outlook.to_json(),
             }
+            if outlook := work.planned.outlook:
+                published |= {"outlook_number": work.number + 1, "outlook": outlook.to_json()}
+            elif not work.number:
+                published |= {"outlook": Outlook().to_json()}
             tx.put(last_pass, "id", published)
             outbox.consume(tx, work.changed.row_ids)
             # A start is refused when something has changed since the pass read the tables. If
             # nothing has, the state is wrong.
             up_to_date = bool(first) and outbox.is_empty(tx)
             sound = _apply(tx, first) or not up_to_date
+            _note_waits(tx, work.planned)
             _set_aside(tx, work.faulty)
             dependencies.settle(tx, work.changed.subjects["job"])
         for starts in rest:
             with self._database.write() as tx:
+                tx.lock(QUEUE_LOCK)
+                if _pass_number(tx) != work.number + 1:
+                    return False  # another scheduler has counted the limits without these
                 _apply(tx, starts)
         return sound
 
 
 def _apply(tx: Tx, starts: Sequence[Start]) -> bool:
     """Whether every start held."""
-    granted, faulty = isolating(lambda some: applier.apply_starts(tx, some), starts, undo=tx)
+    outdated = outbox.outdated(tx, [start.job_id for start in starts])
+    current = [start for start in starts if start.job_id not in outdated]
+    granted, faulty = isolating(lambda some: applier.apply_starts(tx, some), current, undo=tx)
     _set_aside(tx, [start.job_id for start in faulty])
     return len(granted) == len(starts)
+
+
+def _note_waits(tx: Tx, planned: Plan) -> None:
+    """Carries out what a plan holds for jobs that go on waiting."""
+    turns = planned.outlook.turns if planned.outlook else {}
+    parties = {job_id for each in planned.preemptions for job_id in each}
+    outdated = outbox.outdated(tx, {*parties, *planned.entries, *turns})
+    if preemptions := [each for each in planned.preemptions if outdated.isdisjoint(each)]:
+        isolating(lambda some: applier.apply_preemptions(tx, some), preemptions, undo=tx)
+    entered = [job_id for job_id in planned.entries if job_id not in outdated]
+    tx.update_all(jobs, {job_id: {"entered_at": tx.now} for job_id in entered})
+    outbox.post(tx, "job", entered)
+    estimates.record(tx, {i: turn for i, turn in turns.items() if i not in outdated})
 
 
 def _set_aside(tx: Tx, job_ids: Sequence[int]) -> None:

@@ -1,9 +1,10 @@
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from app.jobs.schemas import ResolvedJob
+from app.jobs.states import State
 
 NodeState = Literal["idle", "mixed", "allocated", "draining", "drained", "down", "retired"]
 
@@ -73,13 +74,15 @@ class PartitionView(BaseModel):
     default_time_s: int | None
     default_memory_per_cpu_mb: int | None
     overcommit_for_gpus: bool
+    dedicated: bool
+    preemptible: bool
     max_cpus_per_node: int
     max_memory_mb_per_node: int
     max_gpus_per_node: int
     cpus: int
     allocated_cpus: float
     free_cpus: float
-    """On usable nodes, as are the free GPUs."""
+    """On usable nodes that are not dedicated to another partition, as are the free GPUs."""
     gpus: dict[str, int]
     """By type, as are the next two. Untyped GPUs go under `gpu`."""
     allocated_gpus: dict[str, int]
@@ -90,10 +93,23 @@ class PartitionView(BaseModel):
     """The median over its recent starts."""
 
 
-class Quote(BaseModel):
+class Estimate(BaseModel):
     starts_now: bool
     estimated_start: datetime | None
-    """Known only for a job that would start now."""
+    """If the jobs ahead run to their limits and none arrives. Null behind a job without one."""
+
+
+class PartitionEstimate(Estimate):
+    partition: str
+    time_limit_s: int | None
+    mock: bool
+
+
+class Quote(Estimate):
+    reason: str | None
+    """Why it would wait."""
+    partitions: list[PartitionEstimate]
+    """Each one that the job fits and may use, whichever it named."""
     billing_units_per_hour: float
     """For one task of an array, as is the next."""
     max_billing_units: float | None
@@ -104,3 +120,48 @@ class Preview(BaseModel):
     job: ResolvedJob
     warnings: list[str]
     quote: Quote
+
+
+class Advice(Estimate):
+    """A change with which the engine has found that the job starts sooner."""
+
+    sentence: str
+    change: dict[str, Any]
+    """The body for `PATCH /jobs/{id}`."""
+
+
+class PriorityTerm(BaseModel):
+    name: str
+    factor: float
+    weight: float
+    points: float
+
+
+class Why(BaseModel):
+    id: int
+    label: str
+    state: State
+    reason: str
+    blocker: str | None = None
+    """The kind of thing that it waits for, such as `resources`, `limit` or `maintenance`."""
+    blocking_jobs: list[str] = []
+    place: int | None = None
+    """From 1, among the jobs that wait for its partitions."""
+    priority: float | None = None
+    terms: list[PriorityTerm] = []
+    """Their points add up to the priority. With none, jobs go in the order of arrival."""
+    estimated_start: datetime | None = None
+    reserved: bool = False
+    """No job behind it may delay that start."""
+    advice: list[Advice] = []
+
+
+class EstimateRecord(BaseModel):
+    """First estimates against real starts."""
+
+    jobs: int
+    median_error_s: float | None
+    p90_error_s: float | None
+    """Errors count alike whether the job started early or late."""
+    on_time_share: float | None
+    """Started no more than a minute after the estimate."""

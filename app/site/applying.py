@@ -19,7 +19,7 @@ from app.inventory import catalog, nodes, partitions, site
 from app.inventory.schemas import PartitionChange, SiteSpec
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, Refusal
-from app.policy import versions
+from app.policy import references, versions
 from app.scheduling import occupancy
 from app.site.cautions import cautions
 from app.site.document import FILE_KEYS, MAX_ENTRIES, Place, SiteFile
@@ -158,7 +158,14 @@ class _Application:
             ):
                 site.save_storage_tier(self.tx, self.caller, tier)
         policy = self.wanted.policy
-        if policy and self._differs("policy", policy.preset, self.now.policy, policy):
+        if policy is None:
+            return
+        try:
+            references.check(self.tx, policy)
+        except Refusal as refusal:
+            place = ("policy", *(refusal.field or "").split("."))
+            raise self.file.refuse(place, refusal.message.partition(": ")[2]) from None
+        if self._differs("policy", policy.preset, self.now.policy, policy):
             versions.adopt(self.tx, self.caller, policy)
 
     def _parents_first(self) -> list[tuple[int, AccountSpec]]:

@@ -19,10 +19,10 @@ def cautions(file: SiteFile, site: Catalog) -> Iterator[str]:
     if stray := [node.name for node in site.nodes.values() if not node.partitions]:
         yield f"Node {hostlist.fold(stray)[:200]} is in no partition, so no job can use it."
     for entry in file.document.partitions:
-        if entry.overcommit_for_gpus:
+        if entry.overcommit_for_gpus and not entry.default_memory_per_cpu:
             yield (
-                f"Partition {entry.name}: overcommit_for_gpus is stored, but this release never "
-                "overcommits CPUs."
+                f"Partition {entry.name}: jobs that name no memory get it in proportion to their "
+                "CPUs, which leaves none to overcommit with. Set default_memory_per_cpu lower."
             )
         if usual_mb := entry.default_memory_per_cpu:
             sizes = [n.memory_mb for n in site.nodes.values() if entry.name in n.partitions]

@@ -42,7 +42,7 @@ def set_up(tx: Tx, file: SiteFile | None, *, demo: bool = False) -> list[str]:
     """Makes the site, with the user `admin`, who can submit at once. Returns warnings."""
     site.create_site(tx, demo=demo)
     users.create_user(tx, OPERATOR, UserSpec(name=ADMIN, role="admin"))
-    versions.adopt(tx, OPERATOR, (file and file.document.policy) or Policy())
+    versions.put_in_force(tx, OPERATOR, (file and file.document.policy) or Policy())
     warnings = apply_site_file(tx, OPERATOR, file).warnings if file else []
     if not users.get_user(tx, OPERATOR, ADMIN).accounts:
         if account := accounts.find(tx, FALLBACK_ACCOUNT):

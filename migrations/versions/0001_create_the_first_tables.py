@@ -16,6 +16,8 @@ def upgrade() -> None:
         sa.Column("description", sa.String(), nullable=False),
         sa.Column("parent_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("shares", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("suspended", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["parent_id"], ["accounts.id"], name=op.f("fk_accounts_parent_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_accounts")),
@@ -32,6 +34,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_agents")),
         sa.UniqueConstraint("name", name=op.f("uq_agents_name")),
         sa.UniqueConstraint("token_digest", name=op.f("uq_agents_token_digest")),
+    )
+    op.create_table(
+        "amendments",
+        sa.Column(
+            "id",
+            sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+            autoincrement=False,
+            nullable=False,
+        ),
+        sa.Column("requested_time_s", sa.Integer(), nullable=True),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("resolved", sa.JSON(), nullable=False),
+        sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_amendments")),
     )
     op.create_table(
         "audit_entries",
@@ -64,6 +80,9 @@ def upgrade() -> None:
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("duration_s", sa.Float(), nullable=False),
+        sa.Column(
+            "outlook_number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
         sa.Column("outlook", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_last_pass")),
     )
@@ -88,6 +107,7 @@ def upgrade() -> None:
             nullable=True,
         ),
         sa.Column("overcommit_for_gpus", sa.Boolean(), nullable=False),
+        sa.Column("dedicated", sa.Boolean(), nullable=False),
         sa.Column("manager", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_partitions")),
         sa.UniqueConstraint("name", name=op.f("uq_partitions_name")),
@@ -99,6 +119,22 @@ def upgrade() -> None:
         sa.Column("body", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_policy_versions")),
     )
+    op.create_table(
+        "reservations",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("starts_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("ends_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("maintenance", sa.Boolean(), nullable=False),
+        sa.Column("nodes", sa.String(), nullable=False),
+        sa.Column("users", sa.JSON(), nullable=False),
+        sa.Column("accounts", sa.JSON(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_reservations")),
+    )
+    with op.batch_alter_table("reservations", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_reservations_ends_at"), ["ends_at"], unique=False)
+
     op.create_table(
         "shapes",
         sa.Column("key", sa.String(), nullable=False),
@@ -279,6 +315,13 @@ def upgrade() -> None:
         sa.Column("throttle", sa.Integer(), nullable=True),
         sa.Column("task_count", sa.Integer(), nullable=False),
         sa.Column("size_bytes", sa.Integer(), nullable=False),
+        sa.Column("synthetic", sa.Boolean(), nullable=False),
+        sa.Column(
+            "dependency_horizon",
+            sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+            nullable=True,
+        ),
+        sa.Column("options", sa.JSON(), nullable=False),
         sa.Column("resolved", sa.JSON(), nullable=False),
         sa.Column("warnings", sa.JSON(), nullable=False),
         sa.Column("environment", sa.JSON(), nullable=False),
@@ -334,6 +377,9 @@ def upgrade() -> None:
         sa.Column(
             "submission_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True
         ),
+        sa.Column(
+            "amendment_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True
+        ),
         sa.Column("array_index", sa.Integer(), nullable=True),
         sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column(
@@ -345,9 +391,16 @@ def upgrade() -> None:
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("reason", sa.String(), nullable=True),
         sa.Column("held_by", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("qos", sa.String(), nullable=False),
         sa.Column("nice", sa.Integer(), nullable=False),
         sa.Column("time_limit_s", sa.Integer(), nullable=True),
         sa.Column("not_before", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("deadline", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("requeue", sa.Boolean(), nullable=False),
+        sa.Column("requeues", sa.Integer(), nullable=False),
+        sa.Column("eligible_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("entered_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("first_estimate", sa.DateTime(timezone=True), nullable=True),
         sa.Column("awaits_dependency", sa.Boolean(), nullable=False),
         sa.Column(
             "attempt_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True
@@ -395,6 +448,9 @@ def upgrade() -> None:
         sa.Column("live", sa.Boolean(), nullable=False),
         sa.Column("stop_as", sa.String(), nullable=True),
         sa.Column("stop_reason", sa.String(), nullable=True),
+        sa.Column("stop_by", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("warning", sa.String(), nullable=True),
+        sa.Column("checkpoint_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("partition", sa.String(), nullable=False),
         sa.Column(
             "millicpus", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False

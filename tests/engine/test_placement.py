@@ -76,8 +76,8 @@ def test_a_pool_never_mixes_images_gpu_types_or_real_and_simulated_nodes():
         found = pools_for(shape(**fields), "main", nodes)
         return ["".join(host.name for host in pool) for pool in found]
 
-    assert pools() == ["abe", "c", "d"]
-    assert pools(may_use_local=False, exclude_nodes=("a",)) == ["b", "c", "d"]
+    assert pools() == ["c", "d", "eab"]
+    assert pools(may_use_local=False) == ["c", "d", "ab"]
     assert pools(gpus_per_node=1) == ["a", "b"]
     assert pools(gpus_per_node=1, gpu_type="v100") == ["b"]
     assert pools(image="other") == ["c"]

@@ -1,7 +1,8 @@
 """Who may use each route, and a request to it that would succeed for them.
 
 The scene: job 1 is `owner`'s and runs as attempt 1 on the mock agent; job 2 is `owner`'s and held;
-`g2` is idle and has an enrolled agent; `pi` runs the lab that `teammate` is in too.
+job 3 is `owner`'s and has failed; `g2` is idle and has an enrolled agent; `pi` runs the lab that
+`teammate` is in too; `later` is a maintenance window.
 """
 
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ class Rule:
 
 
 _RUNNING, _HELD = {"id": 1, "reference": 1}, {"id": 2, "reference": 2}
+_FAILED = {"id": 3, "reference": 3}
 _NODE, _OWNER, _LAB = {"name": "g2"}, {"name": "owner"}, {"name": "lab"}
 _SCRIPT, _REASON = {"script": "true"}, {"reason": "a test"}
 
@@ -66,6 +68,10 @@ _REST = {
     "POST /jobs/{id}/hold": Rule(MANAGERS, _HELD),
     "POST /jobs/{id}/release": Rule(MANAGERS, _HELD),
     "POST /jobs/{id}/cancel": Rule(MANAGERS, _RUNNING),
+    "PATCH /jobs/{id}": Rule(OWNER, _HELD, {"name": "new"}),
+    "GET /jobs/{id}/why": Rule(USERS, _HELD),
+    "POST /jobs/{id}/retry": Rule(OWNER, _FAILED),
+    "POST /jobs/{id}/checkpoint": Rule(OWNER, _RUNNING),
     "GET /usage": Rule(USERS),
     "GET /nodes": Rule(USERS),
     "POST /nodes": Rule(ADMIN, body={"names": "new", "cpus": 1, "memory_mb": 1}),
@@ -87,6 +93,12 @@ _REST = {
     "POST /site/apply": Rule(ADMIN, body={"file": '[site]\nname = "New"'}),
     "GET /policy": Rule(USERS),
     "PUT /policy": Rule(ADMIN, body={"preset": "fcfs"}),
+    "GET /policy/versions": Rule(USERS),
+    "GET /reservations": Rule(USERS),
+    "POST /reservations": Rule(ADMIN, body={"name": "new", "maintenance": True, "duration_s": 60}),
+    "DELETE /reservations/{name}": Rule(ADMIN, {"name": "later"}),
+    "GET /licenses": Rule(USERS),
+    "GET /estimates": Rule(USERS),
 }
 
 BY_TOKEN = {key.replace(" ", " /api/v1"): rule for key, rule in _REST.items()} | {

@@ -6,6 +6,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from sqlalchemy import select
 
+from app.protocol import AttemptFact
 from app.site.schema import full_metadata
 from tests.guards.rules import BY_SESSION, BY_TOKEN, EVERYONE, PASSWORD, USERS
 from tests.pages.visitors import Visitor
@@ -31,6 +32,12 @@ class Scene:
         admin.call("PUT", "/users/owner/password", json={"password": PASSWORD})
         owner.submit(time_limit_s=3600)
         owner.submit(hold=True)
+        owner.submit(time_limit_s=3600)
+        cluster.settle()
+        cluster.mock.report(AttemptFact(2, 1.0, "exited", exit_code=1))
+        admin.post(
+            "/reservations", name="later", maintenance=True, starts_at="2040-01-01", duration_s=60
+        )
         cluster.settle()
         self.things = {
             "<token>": owner.post("/tokens")["id"],

@@ -227,8 +227,9 @@ def test_a_preview_quotes_the_cost_and_whether_the_job_would_start(cluster, owne
     owner.submit(nodes=2, cpus_per_task=3, time_limit_s=60)
     cluster.settle()
     assert [preview(owner, f"-c {cpus}")["quote"]["starts_now"] for cpus in (1, 2)] == [True, False]
-    owner.submit(cpus_per_task=4)
+    owner.submit(nodes=2, cpus_per_task=4)
     cluster.settle()
+    assert preview(owner, "-c 1 -t 1")["quote"]["starts_now"]
     assert not preview(owner, "-c 1")["quote"]["starts_now"]
 
 

@@ -25,7 +25,7 @@ def test_a_job_waits_runs_ends_and_is_charged(cluster, owner):
 def test_jobs_start_in_order_and_those_that_wait_say_why(cluster, owner):
     first = owner.submit(nodes=2, cpus_per_task=3, time_limit_s=60)
     wide = owner.submit(nodes=2, cpus_per_task=4, time_limit_s=60)
-    small = owner.submit(time_limit_s=60)
+    small = owner.submit(time_limit_s=61)
     elsewhere = owner.submit(partition="gpu", time_limit_s=600)
     assert small["reason"] == "Waiting for the scheduler's next pass."
     cluster.settle()
@@ -36,8 +36,9 @@ def test_jobs_start_in_order_and_those_that_wait_say_why(cluster, owner):
         "running",
     ]
     assert [owner.job(job)["reason"] for job in (wide, small)] == [
-        "Waiting for running jobs to free enough CPUs or memory in cpu.",
-        "Job 2 is ahead of it for the same nodes in cpu.",
+        "Waiting for job 1 to free enough CPUs or memory in cpu.",
+        "There is room for it, but starting now would delay job 2, which is ahead of it and has "
+        "those nodes reserved.",
     ]
     cluster.advance(180)
     assert [owner.job(job)["started_at"] for job in (first, wide, small)] == [

@@ -4,8 +4,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from app.engine.model import Allocation, Policy
+from app.engine.model import Allocation
 from app.engine.planning import plan
+from app.engine.rules import Policy
 from app.engine.state import State
 from app.scheduling import applier, feed
 from app.scheduling.scheduler import Scheduler
@@ -92,12 +93,12 @@ def test_two_schedulers_taking_turns_run_every_job_once_and_in_order(cluster, ow
 def test_a_pass_that_another_overtook_commits_nothing(cluster, owner, monkeypatch):
     owner.submit(array="1-2%1")
 
-    def plan_slowly(*args):
+    def plan_slowly(*args, **options):
         monkeypatch.undo()
         owner.post("/jobs/1_1/hold")
         Scheduler(cluster.database).run_pass()
         owner.post("/jobs/1_1/release")
-        return plan(*args)
+        return plan(*args, **options)
 
     monkeypatch.setattr("app.scheduling.scheduler.plan", plan_slowly)
     cluster.schedule()

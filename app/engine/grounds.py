@@ -1,0 +1,41 @@
+"""A calendar with the searches over it, which remember what they have already ruled out."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from app.engine.calendar import Calendar
+from app.engine.openings import Openings
+from app.engine.preemption import Preemptor
+from app.engine.search import Search, Slot
+from app.engine.venues import Venue
+
+
+class Ground:
+    def __init__(self, calendar: Calendar) -> None:
+        self.calendar = calendar
+        self.openings = Openings(calendar)
+        self.heads: dict[str, int] = {}
+        """Without backfill: the job that holds up each partition."""
+        self._searches: dict[tuple[Venue, float, float], Search] = {}
+
+    @cached_property
+    def preemptor(self) -> Preemptor:
+        return Preemptor(self.calendar)
+
+    def earliest(self, floors: Iterable[tuple[Venue, float]], duration_s: float) -> Slot | None:
+        """The first slot in any venue, no earlier than that venue's floor. Takes nothing."""
+        best = None
+        for venue, floor in floors:
+            search = self._searches.get(key := (venue, duration_s, floor))
+            if search is None:
+                search = self._searches[key] = Search(self.calendar, venue, duration_s, floor)
+            if (slot := search.earliest()) and (best is None or slot.start < best.start):
+                best = slot
+        return best
+
+    def hold_up(self, job_id: int, partitions: Iterable[str]) -> None:
+        kept = self.calendar.kept
+        for name in partitions:
+            if name not in self.heads:
+                self.heads[name] = job_id
+                kept.update(self.calendar.state.members(name))

@@ -1,0 +1,152 @@
+"""A waiting job's priority, term by term, and the order that follows from it."""
+
+from collections.abc import Container, Iterator
+from functools import cached_property
+from heapq import heapify, heappop, heapreplace
+from math import inf
+from typing import NamedTuple
+
+from app.engine.changes import JobWaiting
+from app.engine.model import Owner
+from app.engine.rules import FAIRSHARE_WEIGHT, ORDINARY, Policy
+from app.engine.state import Entry, State
+
+DEADLINE_POINTS = 1e10
+"""More than the other terms can add up to."""
+TIER_POINTS = 1e11
+"""More again: a preempted job must not take back the room that it has just been put out of."""
+
+Rank = tuple[float, float, int]
+"""Sorts the first in line first."""
+Line = Iterator[tuple[Rank, JobWaiting]]
+
+
+class Term(NamedTuple):
+    name: str
+    factor: float
+    weight: float
+
+
+class Ranking:
+    """A job that names several partitions counts as being in the least favoured of them."""
+
+    def __init__(self, state: State, policy: Policy, now: float) -> None:
+        self._state, self._policy, self._now = state, policy, now
+        self._standings: dict[tuple[Owner, tuple[str, ...]], float] = {}
+        self._overcommitted = {name for name, each in state.partitions.items() if each.overcommit}
+        self._by_arrival = not (any(policy.weights[:5]) or policy.preempts or self._overcommitted)
+        self._heads: list[tuple[float, float, int, float, list[Entry], int]] | None = None
+
+    def terms(self, job: JobWaiting, since: float) -> list[Term]:
+        weights = self._policy.weights
+        return [
+            *self._standing_terms(job.owner, job.shape.partitions),
+            Term("age", self._age(since), weights.age),
+            Term("nice", -job.nice, weights.nice),
+            Term("deadline", self._in_danger(job), DEADLINE_POINTS * bool(job.deadline)),
+        ]
+
+    def rank(self, job: JobWaiting, since: float) -> Rank:
+        return (-self._base(job) - self._policy.weights.age * self._age(since), since, job.job_id)
+
+    def line(self, closed: Container[str]) -> Line:
+        """All waiting jobs in order, but for the lanes that the caller closes on the way."""
+        return self._in_arrival_order(closed) if self._by_arrival else self._by_priority(closed)
+
+    def _in_arrival_order(self, closed: Container[str]) -> Line:
+        waiting = self._state.waiting
+        for since, job_id in self._state.arrivals:
+            if (job := waiting[job_id]).lane not in closed:
+                yield (0, since, job_id), job
+
+    def _by_priority(self, closed: Container[str]) -> Line:
+        waiting, weight, age = self._state.waiting, self._policy.weights.age, self._age
+        if self._heads is None:
+            self._heads = []
+            for entries in self._state.lanes.values():
+                since, job_id = entries[0]
+                base = self._base(waiting[job_id])
+                self._heads.append((-base - weight * age(since), since, job_id, base, entries, 1))
+            heapify(self._heads)
+        heads = self._heads.copy()
+        while heads:
+            points, since, job_id, base, entries, following = heads[0]
+            job = waiting[job_id]
+            if job.lane not in closed:
+                yield (points, since, job_id), job
+            if following == len(entries) or job.lane in closed:
+                heappop(heads)
+            else:
+                since, job_id = entries[following]
+                points = -base - weight * age(since)
+                heapreplace(heads, (points, since, job_id, base, entries, following + 1))
+
+    def _age(self, since: float) -> float:
+        share = (self._now - since) / self._policy.weights.max_age_s
+        return 1 if share > 1 else share if share > 0 else 0
+
+    def _base(self, job: JobWaiting) -> float:
+        """All but age."""
+        key = (job.owner, job.shape.partitions)
+        points = self._standings.get(key)
+        if points is None:
+            terms = self._standing_terms(*key)
+            points = self._standings[key] = sum([each[1] * each[2] for each in terms])
+        if job.deadline and self._in_danger(job):
+            points += DEADLINE_POINTS
+        return points - job.nice * self._policy.weights.nice
+
+    def _standing_terms(self, owner: Owner, partitions: tuple[str, ...]) -> list[Term]:
+        policy, weights = self._policy, self._policy.weights
+        fairshare = weights.fairshare
+        if self._overcommitted and self._overcommitted.issuperset(partitions):
+            fairshare = fairshare or FAIRSHARE_WEIGHT
+        terms = [Term("fairshare", self._state.score(owner), fairshare)]
+        if policy.partitions or policy.tight_queues_first:
+            factor = min(map(self._partition_factor, partitions))
+            terms.append(Term("partition", factor, weights.partition))
+        if policy.qos:
+            terms.append(
+                Term("qos", policy.qos.get(owner.qos, ORDINARY).priority or 0, weights.qos)
+            )
+        if policy.preempts:
+            preemptible = any(policy.is_preemptible(owner, name) for name in partitions)
+            tier = -1 if preemptible else policy.qos_tiers.get(owner.qos, 0)
+            terms.append(Term("preemption", tier, TIER_POINTS))
+        return terms
+
+    def _partition_factor(self, name: str) -> float:
+        given = self._policy.partitions.get(name, ORDINARY).priority
+        if given is not None or not self._policy.tight_queues_first:
+            return given or 0
+        return self._tightness.get(name, 0)
+
+    @cached_property
+    def _tightness(self) -> dict[str, float]:
+        """From 0 for the longest time limit to 1 for the shortest, in equal steps."""
+        limits = {name: each.max_time_s or inf for name, each in self._state.partitions.items()}
+        ladder = sorted(set(limits.values()), reverse=True)
+        return {name: ladder.index(each) / max(len(ladder) - 1, 1) for name, each in limits.items()}
+
+    def _in_danger(self, job: JobWaiting) -> bool:
+        """Whether letting one other waiting job go first could make it miss its deadline."""
+        partitions = job.shape.partitions
+        if not job.deadline or not self._overcommitted.issuperset(partitions):
+            return False
+        others = (
+            next((limit_s for limit_s, lane in self._longest.get(name, ()) if lane != job.lane), 0)
+            for name in partitions
+        )
+        spare_s = job.deadline - self._now - (job.shape.time_limit_s or 0)
+        return job.deadline > self._now and spare_s <= max(self._policy.deadline_margin_s, *others)
+
+    @cached_property
+    def _longest(self) -> dict[str, list[tuple[int, str]]]:
+        """The two lanes of each partition with the longest time limits."""
+        longest: dict[str, list[tuple[int, str]]] = {}
+        for lane, entries in self._state.lanes.items():
+            shape = self._state.waiting[entries[0][1]].shape
+            for name in self._overcommitted.intersection(shape.partitions):
+                both = [*longest.get(name, ()), (shape.time_limit_s or 0, lane)]
+                longest[name] = sorted(both, reverse=True)[:2]
+        return longest

@@ -1,0 +1,137 @@
+"""Changes waiting jobs. A changed request is admitted anew, by the same rules as a new one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+from sqlalchemy import select, update
+
+from app.formats.options import Options
+from app.formats.script import merge
+from app.identity import audit
+from app.identity.caller import Caller
+from app.identity.models import users
+from app.inventory.nodes import QUEUE_LOCK
+from app.jobs import admission, dependencies, lookup, reading, states, submitting
+from app.jobs.admission import Admitted
+from app.jobs.models import amendments, jobs, submissions
+from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
+from app.jobs.reading import Reading
+from app.jobs.schemas import JobChange, JobNeeds, JobOptions, JobRequest, ResolvedJob
+from app.platform import counters, outbox
+from app.platform.database import Record, Tx
+from app.platform.errors import Conflict, Forbidden, Invalid
+
+_NO_SCRIPT = JobRequest(script="")
+_MOMENTS = {"begin", "deadline"}
+_KEPT = set(ResolvedJob.model_fields) - {*JobNeeds.model_fields, "min_nodes", "cpus", "mock"}
+_WIDTH = {"nodes", "max_nodes", "tasks", "tasks_per_node", "cpus_per_task", "cpus_per_gpu"} | {
+    *("exclusive", "partition", "gpus", "gpus_per_job", "gpus_per_task", "node_list")
+}
+
+
+class Request(NamedTuple):
+    """A job's request as it stands, from which changes can be tried."""
+
+    owner: Caller
+    options: Mapping[str, Any]
+    resolved: Mapping[str, Any]
+
+
+def request_of(tx: Tx, job: Record) -> Request:
+    stored = lookup.request_of(tx, job)
+    if stored is None:
+        raise Conflict(f"Job {job.label} came without its request, so it cannot be changed.")
+    user = tx.run(select(users).where(users.c.id == job.user_id)).one()
+    return Request(Caller(user.id, user.name, user.role), stored.options, stored.resolved)
+
+
+def rework(
+    tx: Tx, old: Request, changes: Mapping[str, Any], *, by_admin: bool = False, trial: bool = False
+) -> Admitted:
+    """Stores nothing. A value of None puts an option back to its default."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    reading.refuse_rivals(given)
+    # What was chosen for it at submission stays, although the defaults may have changed since.
+    pinned = {name: old.resolved[name] for name in ("name", "account", "partition")}
+    before = {
+        k: v for k, v in (dict(old.options) | pinned).items() if k not in changes or k in given
+    }
+    options = JobOptions.model_validate(merge(cast(Options, before), cast(Options, given)))
+    new = Reading(_NO_SCRIPT, "", options, {}, trial=trial)
+    may_hurry = by_admin or old.owner.is_admin or "nice" not in changes
+    return admission.admit(tx, old.owner, new, may_hurry=may_hurry)
+
+
+def change(tx: Tx, caller: Caller, reference: str, asked: JobChange) -> None:
+    """An array's id stands for all of its tasks that still wait."""
+    tx.lock(SUBMIT_LOCK)
+    tx.lock(QUEUE_LOCK)
+    job, tasks = lookup.find_tasks(tx, reference, states.WAITING)
+    if not lookup.may_read_private(caller, job.user_id):
+        raise Forbidden("Only its owner or an admin may change a job.")
+    changes = asked.model_dump(exclude_unset=True)
+    if not changes:
+        raise Invalid("Say what to change, such as time_limit_s or partition.")
+    if not tasks:
+        state = "has ended" if job.state in states.ENDED else "has already started"
+        but = "" if job.state in states.ENDED else " Only its time limit can change now."
+        raise Conflict(f"Job {reference} {state} ({job.state}), so it cannot be changed.{but}")
+    if whole := [name for name in ("dependency", "array_throttle") if name in changes]:
+        if job.array_index is not None and not lookup.means_whole_array(job, reference):
+            message = f"{whole[0]} belongs to the whole array. Change {job.submission_id} instead."
+            raise Invalid(message, field=whole[0])
+        _change_submission(tx, job, tasks, changes)
+    alike: dict[int | None, list[Record]] = {}
+    for task in tasks:
+        alike.setdefault(task.amendment_id, []).append(task)
+    limits = QueueLimits(tx, but_for=[task.id for task in tasks])
+    for some in alike.values():
+        _amend(tx, caller, some, changes, limits)
+    said = f"Changed by {caller.name}: {', '.join(name for name in changes)}."
+    states.note(tx, [(task.id, task.state, said) for task in tasks])
+    outbox.post(tx, "job", [task.id for task in tasks])
+    if caller.id != job.user_id:
+        audit.record(tx, caller, "job.change", reference, **changes)
+
+
+def _change_submission(
+    tx: Tx, job: Record, tasks: Sequence[Record], changes: Mapping[str, Any]
+) -> None:
+    its = submissions.c.id == job.submission_id
+    if "dependency" in changes:
+        dependencies.replace(tx, job, [task.id for task in tasks], changes["dependency"])
+    if "array_throttle" in changes:
+        if job.array_index is None:
+            raise Invalid(f"Job {job.label} is not an array.", field="array_throttle")
+        tx.run(update(submissions).where(its).values(throttle=changes["array_throttle"] or None))
+        on_nodes = jobs.c.state.in_(states.ON_NODES), jobs.c.submission_id == job.submission_id
+        outbox.post(tx, "job", tx.run(select(jobs.c.id).where(*on_nodes)).scalars().all())
+
+
+def _amend(
+    tx: Tx, caller: Caller, tasks: Sequence[Record], changes: Mapping[str, Any], limits: QueueLimits
+) -> None:
+    old = request_of(tx, tasks[0])
+    own = {k: v for k, v in changes.items() if k not in ("dependency", "array_throttle")}
+    new = rework(tx, old, own, by_admin=caller.is_admin)
+    moved = {"account", "partition", "qos"} & own.keys()
+    if moved and (refusal := limits.let_in(new.owner, new.shape.partitions, len(tasks))):
+        raise refusal
+    kept = (_KEPT | _MOMENTS | {"comment"}) - own.keys()
+    resolved = new.resolved.model_dump(mode="json", exclude_defaults=True, exclude=kept)
+    resolved |= {name: value for name, value in old.resolved.items() if name in kept}
+    (amendment_id,) = counters.take(tx, "amendment")
+    row = {"id": amendment_id, "options": new.options, "resolved": resolved}
+    tx.insert_all(
+        amendments, [row | {"requested_time_s": new.requested_time_s, "warnings": new.warnings}]
+    )
+    submitting.store_shapes(tx, [new.shape])
+    values = submitting.job_columns(new) | {"amendment_id": amendment_id, "first_estimate": None}
+    for column, option in (("not_before", "begin"), ("deadline", "deadline")):
+        if option not in own:
+            del values[column]
+    if _WIDTH & own.keys():
+        values["entered_at"] = None  # it must find room in the idle queue again
+    if "begin" in own and tasks[0].not_before and tasks[0].not_before > tx.now:
+        values["eligible_at"] = tx.now  # it has not been waiting its turn so far
+    tx.update_all(jobs, {task.id: values for task in tasks})
