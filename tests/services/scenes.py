@@ -1,6 +1,22 @@
 """Short ways to ask what a cluster is doing, and to play its agent."""
 
+from datetime import timedelta
+
 from app.protocol import AttemptFact
+from tests.support.cluster import START
+
+
+def at(seconds):
+    """So long after a cluster's start, as REST writes it."""
+    return f"{START + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def adopt(admin, **policy):
+    return admin.call("PUT", "/policy", json=policy)
+
+
+def refusal(user, status=422, **fields):
+    return user.refused(status, "POST", "/jobs", json={"script": "true", **fields})["detail"]
 
 
 def states(user, *jobs):

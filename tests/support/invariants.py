@@ -8,9 +8,11 @@ from sqlalchemy import select
 
 from app.accounting.models import ledger
 from app.engine.state import State
+from app.identity.models import audit_entries
 from app.inventory.models import node_periods
 from app.jobs import states
 from app.jobs.models import allocations, attempts, job_events, jobs
+from app.policy import versions
 from app.scheduling import feed
 
 
@@ -21,11 +23,12 @@ def check_invariants(database, *, steady_clock=True):
             table: tx.run(select(table).order_by(*table.primary_key)).all()
             for table in (jobs, attempts, allocations, job_events, ledger, node_periods)
         }
+        ratios = _overcommit_ratios(tx)
     _jobs_agree_with_attempts(every[jobs], every[attempts])
     _events_replay_to_states(every[jobs], every[job_events])
     _allocations_agree_with_attempts(every[attempts], every[allocations])
     held = [each for each in every[allocations] if steady_clock or each.live]
-    _nothing_is_given_twice(every[attempts], held, every[node_periods])
+    _nothing_is_given_twice(every[attempts], held, every[node_periods], ratios)
     _time_is_charged_once(every[attempts], every[ledger])
 
 
@@ -62,7 +65,15 @@ def _allocations_agree_with_attempts(attempt_rows, allocation_rows):
         assert held.live == live[held.attempt_id], held
 
 
-def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows):
+def _overcommit_ratios(tx):
+    """For each partition that has ever overcommitted, the most that any policy allowed."""
+    changes = select(audit_entries).where(audit_entries.c.action.startswith("partition."))
+    names = {row.subject for row in tx.run(changes) if row.detail.get("overcommit_for_gpus")}
+    ratios = (each.policy.overcommit.max_ratio for each in versions.history(tx))
+    return dict.fromkeys(names, max(ratios)) if names else {}
+
+
+def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows, ratios):
     """Over the whole history, against the most that each node has ever had."""
     attempt_of = {attempt.id: attempt for attempt in attempt_rows}
     steps = defaultdict(list)
@@ -82,7 +93,9 @@ def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows):
             millicpus -= sign * held.millicpus
             memory_mb -= sign * held.memory_mb
             holders.update(dict.fromkeys(held.gpu_indexes, sign))
-            assert min(millicpus, memory_mb) >= 0, held
+            ratio = ratios.get(attempt_of[held.attempt_id].partition, 1)
+            slack = sizes[node_id][0] * (ratio - 1)
+            assert sign < 0 or min(millicpus + slack, memory_mb) >= 0, held
             assert all(holders[index] <= 1 and index < gpus for index in held.gpu_indexes), held
 
 
