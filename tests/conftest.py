@@ -1,16 +1,22 @@
+import os
 import shutil
 import signal
+import sys
 from contextlib import ExitStack, closing
 from itertools import count
 
 import pytest
 
+# The tests start hundreds of processes, each of which would otherwise compile what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.support")
 
+from app.platform import collector  # noqa: E402
 from app.platform.database import Database  # noqa: E402
 from app.platform.migrate import migrate  # noqa: E402
 from app.platform.wakeups import DirectWaker  # noqa: E402
-from tests.support import invariants  # noqa: E402
+from tests.support import invariants, shortcuts  # noqa: E402
 from tests.support.cluster import SITE, Cluster  # noqa: E402
 from tests.support.live import BACKENDS  # noqa: E402
 from tests.support.servers import Postgres  # noqa: E402
@@ -31,6 +37,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("long")]
 
 
+def pytest_collection_finish():
+    collector.settle()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
@@ -44,6 +54,13 @@ def _migrated(url):
     with closing(Database(url, DirectWaker())) as database:
         migrate(database)
     return url
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shortcuts():
+    with pytest.MonkeyPatch.context() as patch:
+        shortcuts.take(patch)
+        yield
 
 
 @pytest.fixture(scope="session")

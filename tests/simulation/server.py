@@ -4,8 +4,6 @@ from collections import defaultdict
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import event
-
 from app.accounting import charging
 from app.inventory import agents
 from app.jobs import orders, output, reports
@@ -31,8 +29,6 @@ class _Database(Database):
         super().__init__(url, server, server.clock)
         self._server = server
         self.before_write = lambda: None
-        if self.engine.name == "sqlite":
-            event.listen(self.engine, "connect", lambda c, _: c.execute("PRAGMA synchronous=OFF"))
 
     @contextmanager
     def write(self, **options):

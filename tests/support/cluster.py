@@ -7,8 +7,6 @@ have nothing left to do. The agents are the real core and mock runner, over the 
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from fastapi.testclient import TestClient
-
 from app import protocol
 from app.accounting import charging
 from app.identity import tokens
@@ -27,6 +25,7 @@ from app.server import create_app, served
 from app.site import setup
 from app.site.document import read_site_file
 from app.web.context import Context
+from tests.support.in_process import client_of
 from tests.support.rest import Rest
 from workers.agent.core import Core
 from workers.agent.mock import MockRunner
@@ -122,7 +121,7 @@ class Cluster:
 
     def browser(self):
         """A client with its own cookies."""
-        return TestClient(served(self.app), follow_redirects=False)
+        return client_of(served(self.app))
 
     def as_user(self, name):
         if name not in self._users:

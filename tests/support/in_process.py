@@ -1,0 +1,43 @@
+"""An HTTP client that calls an application in this process.
+
+Starlette's TestClient starts an event loop and its threads for each request. Here all requests
+share one loop, as they do in a server, and each crosses to it once.
+"""
+
+import atexit
+import threading
+from contextlib import ExitStack
+
+import httpx2
+from anyio.from_thread import start_blocking_portal
+
+_starting = threading.Lock()
+_portals = []
+
+
+def client_of(app):
+    """It follows no redirect, and raises what the application raises."""
+    return httpx2.Client(transport=_Transport(app), base_url="http://testserver", trust_env=False)
+
+
+class _Transport(httpx2.BaseTransport):
+    def __init__(self, app):
+        self._asgi = httpx2.ASGITransport(app, client=("testclient", 50000))
+
+    def handle_request(self, request):
+        request.read()
+        return _portal().call(self._exchange, request)
+
+    async def _exchange(self, request):
+        answer = await self._asgi.handle_async_request(request)
+        body = httpx2.ByteStream(b"".join([part async for part in answer.stream]))
+        return httpx2.Response(answer.status_code, headers=answer.headers, stream=body)
+
+
+def _portal():
+    with _starting:
+        if not _portals:
+            stack = ExitStack()
+            _portals.append(stack.enter_context(start_blocking_portal()))
+            atexit.register(stack.close)
+        return _portals[0]
