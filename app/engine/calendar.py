@@ -1,16 +1,18 @@
 """What a pass knows of the nodes over time: running jobs, reservations, and its own decisions.
 
-It lies over the state, which it never changes. Until the pass ends, what is free only shrinks,
-and every search relies on that.
+It lies over the state, which it never changes. Until the pass ends, what is free now only shrinks,
+and so does what is free later, but for preemption. Every search relies on that.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from copy import copy
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple
 
 from app.engine.model import NO_END, Free, Node, Placement, Reservation
-from app.engine.pools import Pool
 from app.engine.rules import Policy
 from app.engine.state import State, Step
 from app.engine.timeline import EVERYTHING, Level, Timeline
@@ -46,19 +48,21 @@ class Calendar:
         self.claims: dict[str, list[Claim]] = {}
         self.started: dict[str, list[tuple[float, Level, int]]] = defaultdict(list)
         """The end, size and id of this pass's starts on each node."""
+        self.changed: list[str] = []
+        """Grows by a node's name whenever its future comes to differ from the state's steps."""
         self._timelines: dict[str, Timeline] = {}
         self._steps: dict[str, list[Step]] = {}
-        self._not_full: dict[Pool, list[tuple[str, int, int, int]]] = {}
         for each in state.reservations.values():
             if each.ends_at > now and each is not inside:
                 for name in each.nodes:
                     claim = Claim(max(each.starts_at, now), each.ends_at, each)
                     self.claims.setdefault(name, []).append(claim)
+                self.changed += each.nodes & state.free.keys()
 
     def fork(self) -> "Calendar":
         """A copy in which bookings bind nobody, and no node is kept."""
         other = copy(self)
-        other.kept = set()
+        other.kept, other.changed, other._steps = set(), self.changed.copy(), self._steps.copy()
         other.claims = {name: claims.copy() for name, claims in self.claims.items()}
         other._timelines = {name: each.copy() for name, each in self._timelines.items()}
         return other
@@ -70,20 +74,21 @@ class Calendar:
         name = node.name
         if name in self.kept:
             return NOTHING
-        free = self.free[name]
-        at_first = free.millicpus
+        free = first = self.free[name]
         if start > self.now or name in self.claims or over:
-            timeline = over or self.timeline(name)
-            millicpus, memory_mb, gpus = timeline.least(start, end)
+            timeline = over or self._timelines.get(name) or self.timeline(name)
             indexes = free.gpu_indexes if start <= self.now and not over else range(node.gpus)
-            free = Free(millicpus, memory_mb, tuple(indexes[:gpus]) if gpus > 0 else ())
-            at_first = timeline.at(start)[0] if venue.overcommit else 0
-        # BOINC's rule: a job starts if it uses something that is not yet fully used. One without
-        # GPUs must fit outright where a waiting job has a claim.
-        if venue.overcommit and (venue.shape.wants_gpus or 0 < free.millicpus == at_first):
-            most = min(free.millicpus + self.policy.slack_millicpus(node), node.millicpus)
-            free = Free(most, free.memory_mb, free.gpu_indexes)
-        return venue.reserve.left_of(free) if venue.reserve else free
+            free = _free_at(timeline.least(start, end), indexes)
+            if venue.reserve:
+                first = _free_at(timeline.at(start), indexes)
+        slack = self._slack(venue, node, free, start, end) if venue.overcommit else 0
+        if slack:
+            free = free._replace(millicpus=min(free.millicpus + slack, node.millicpus))
+        if not venue.reserve:
+            return free
+        # A GPU that is booked for later is idle until then.
+        free, first = venue.reserve.left_of(free), venue.reserve.left_of(first)
+        return Free(min(free[0], first[0] + slack), min(free[1], first[1]), free[2])
 
     def timeline(self, name: str) -> Timeline:
         timeline = self._timelines.get(name)
@@ -91,21 +96,19 @@ class Calendar:
             timeline = self._timelines[name] = self._draw(name)
         return timeline
 
-    def not_full(self, pool: Pool) -> list[tuple[str, int, int, int]]:
-        """The nodes that had CPUs free when the pass began, and what they had."""
-        if pool not in self._not_full:
-            self._not_full[pool] = [
-                (name, free[0], free[1], len(free[2]))
-                for name in pool.by_name
-                if (free := self.state.free[name])[0] > 0
-            ]
-        return self._not_full[pool]
-
     def steps(self, partition: str) -> list[Step]:
-        """How a partition empties, in order. No node has more than this says, or sooner."""
+        """What a partition has free now, and how it empties, but for the `changed` nodes."""
         if partition not in self._steps:
-            every = map(self.state.steps, self.state.members(partition))
-            self._steps[partition] = sorted(chain.from_iterable(every))
+            state, now, names = self.state, self.now, self.state.members(partition)
+            later = sorted(chain.from_iterable(map(state.steps, names)), key=itemgetter(0, 1))
+            overdue = bisect_right(later, now, key=itemgetter(0))
+            self.changed += [step[1] for step in later[:overdue]]
+            later[:overdue] = sorted(
+                (now, name, free[0], free[1], len(free[2]))
+                for name in names
+                if (free := state.free[name])[0] > 0 or free[2]
+            )
+            self._steps[partition] = later
         return self._steps[partition]
 
     def start(self, job_id: int, placement: Placement, end: float) -> None:
@@ -113,6 +116,7 @@ class Calendar:
             name, size = each.node, (each.millicpus, each.memory_mb, len(each.gpu_indexes))
             self.free[name] = self.free[name].less(each)
             self.started[name].append((end, size, job_id))
+            self.changed.append(name)
             if timeline := self._timelines.get(name):
                 timeline.take(self.now, end, size)
 
@@ -121,7 +125,7 @@ class Calendar:
     ) -> None:
         """Keeps room for a waiting job. Unless it is `firm`, GPU jobs may overcommit its CPUs."""
         claim = Claim(start, end, job_id)
-        overcommitted = [name for name, each in self.state.partitions.items() if each.overcommit]
+        overcommitted = self.state.overcommitted
         for each in placement:
             timeline = self.timeline(each.node)
             millicpus, memory_mb = each.millicpus, each.memory_mb
@@ -138,6 +142,19 @@ class Calendar:
                     millicpus = max(millicpus, slack + 1)
             timeline.take(start, end, (millicpus, memory_mb, len(each.gpu_indexes)))
             self.claims.setdefault(each.node, []).append(claim)
+            self.changed.append(each.node)
+
+    def _slack(self, venue: Venue, node: Node, free: Free, start: float, end: float) -> int:
+        """BOINC's rule: a job starts if it uses something that is not yet fully used.
+
+        One without GPUs must fit outright where a waiting job has a claim.
+        """
+        claims = self.claims.get(node.name, ())
+        if venue.shape.wants_gpus or (
+            free.millicpus > 0 and not any(c.start < end and start < c.end for c in claims)
+        ):
+            return self.policy.slack_millicpus(node)
+        return 0
 
     def _draw(self, name: str) -> Timeline:
         now = self.now
@@ -159,3 +176,7 @@ class Calendar:
         if self.inside:
             timeline.lift_after(self.inside.ends_at)
         return timeline
+
+
+def _free_at(level: Level, indexes: Sequence[int]) -> Free:
+    return Free(level[0], level[1], tuple(indexes[: level[2]]) if level[2] > 0 else ())

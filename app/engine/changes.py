@@ -66,13 +66,28 @@ class JobWaiting:
     """When it entered the idle queue, under a policy that has one."""
     lane: str = field(init=False)
     """Jobs of one lane differ only in age: if the first cannot start, neither can the rest."""
+    kind: str = field(init=False)
+    """Jobs of one kind need the same room, and may preempt the same jobs to have it."""
+    standing: str = field(init=False)
+    """Jobs of one standing have the same priority, but for their age."""
 
     def __post_init__(self) -> None:
-        name = f"{self.shape.key}/{'/'.join(self.owner)}"
+        owner = "/".join(self.owner)
+        name = f"{self.shape.key}/{owner}"
         if self.nice or self.not_before or self.deadline or self.throttle:
             array = self.throttle and tuple(self.throttle)
             name += f"/{self.nice}/{self.not_before}/{self.deadline}/{array}"
         self.lane = sys.intern(name)
+        self.kind = sys.intern(f"{self.shape.key}:{self.owner.qos}")
+        standing = f"{','.join(self.shape.partitions)}/{owner}/{self.nice}"
+        self.standing = self.lane if self.deadline else sys.intern(standing)
+
+    @property
+    def grade(self) -> str:
+        """Like its standing, where nobody has a fairshare score."""
+        if self.deadline:
+            return self.lane
+        return f"{','.join(self.shape.partitions)}/{self.owner.qos}/{self.nice}"
 
 
 @dataclass(slots=True)

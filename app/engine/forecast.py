@@ -4,11 +4,12 @@ Nothing here binds the scheduler. It supposes that every job runs to its limit a
 """
 
 from collections import Counter
+from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
 from app.engine.blockers import Blocker
-from app.engine.calendar import Calendar, Claim, end_of
+from app.engine.calendar import OVERDUE_S, Calendar, Claim, end_of
 from app.engine.changes import JobWaiting
 from app.engine.grounds import Ground
 from app.engine.model import NO_END, Placement, total
@@ -46,14 +47,14 @@ class Forecast:
         for rank, job in done.whole_line(closed):
             if rank >= until if until else len(self.turns) >= depth and not unseen_bookings:
                 break
-            stop = done.stops.get(job.lane)
             if job.job_id in started:
                 continue
+            stop = done.stop_of(job)
             if booking := done.bookings.get(job.job_id):
                 unseen_bookings -= 1
                 blocker = Blocker("preempting", jobs=booking.victims[:_NAMED_JOBS])
                 if not booking.victims:
-                    blocker = self._blame(job, booking.start, booking.allocations)
+                    blocker = self.blame(job, booking.start, booking.allocations)
                 self.turns[job.job_id] = Turn(_known(booking.start), blocker, reserved=True)
             elif isinstance(stop, Blocker) and stop != QUEUED and not _is_begin(stop):
                 closed.add(job.lane)
@@ -73,8 +74,12 @@ class Forecast:
             return Turn(None, venues)
         begin = done.access.begin(job)
         slot = self._slot(job, venues, begin.at or 0 if begin else 0)
+        if slot and slot.start <= done.now:  # whatever holds it back lasts until some job ends
+            slot = self._slot(job, venues, self._next_end)
         if begin:
             blocker = begin
+        elif done.idle_queue and (draws := done.meters.beyond(job, venues)):
+            blocker = done.meters.blocker(draws, inf)
         elif done.idle_queue and done.idle_queue.since(job) is None:
             blocker = Blocker("idle_queue", str(done.policy.idle_slots))
         elif isinstance(stop, Refusal):
@@ -82,10 +87,17 @@ class Forecast:
         elif head := self._head_before(job, venues):
             blocker = Blocker("head", jobs=(head,))
         else:
-            blocker = self._blame(job, *((slot.start, slot.placement) if slot else (inf, ())))
+            blocker = self.blame(job, *((slot.start, slot.placement) if slot else (inf, ())))
         if slot and keep:
             self._keep(job, slot, in_order=not (begin or isinstance(stop, Refusal)))
         return Turn(_known(slot.start) if slot else None, blocker)
+
+    @cached_property
+    def _next_end(self) -> float:
+        done = self._pass
+        ends = [each.ends_at for each in done.state.running.values()]
+        ends += [done.now + (each.time_limit_s or NO_END) for each in done.starts]
+        return max(min(ends, default=NO_END), done.now + OVERDUE_S)
 
     def _slot(self, job: JobWaiting, venues: list[Venue], floor: float) -> Slot | None:
         meters = self._pass.meters
@@ -118,7 +130,7 @@ class Forecast:
         before = (heads.get(venue.partition) for venue in venues)
         return next((head for head in before if head in self.turns), None)
 
-    def _blame(self, job: JobWaiting, start: float, held: Placement) -> Blocker:
+    def blame(self, job: JobWaiting, start: float, held: Placement) -> Blocker:
         """For a job that lacks only room, and would have `held` at `start`."""
         done = self._pass
         ground, venues = done.ground(job.shape.reservation), done.access.venues(job)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from app.engine.calendar import Calendar
 from app.engine.openings import Openings
-from app.engine.preemption import Preemptor
+from app.engine.preemption import Eviction, Preemptor
 from app.engine.search import Search, Slot
 from app.engine.venues import Venue
 
@@ -16,7 +16,12 @@ class Ground:
         self.openings = Openings(calendar)
         self.heads: dict[str, int] = {}
         """Without backfill: the job that holds up each partition."""
-        self._searches: dict[tuple[Venue, float, float], Search] = {}
+        self.reserved = 0
+        """How much of the backfill depth is used."""
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.calendar)
 
     @cached_property
     def preemptor(self) -> Preemptor:
@@ -26,12 +31,15 @@ class Ground:
         """The first slot in any venue, no earlier than that venue's floor. Takes nothing."""
         best = None
         for venue, floor in floors:
-            search = self._searches.get(key := (venue, duration_s, floor))
-            if search is None:
-                search = self._searches[key] = Search(self.calendar, venue, duration_s, floor)
-            if (slot := search.earliest()) and (best is None or slot.start < best.start):
+            slot = self.search.earliest(venue, duration_s, floor)
+            if slot and (best is None or slot.start < best.start):
                 best = slot
         return best
+
+    def evict(self, eviction: Eviction) -> list[int]:
+        """Returns the victims that must be told to stop."""
+        self.search.forget()
+        return self.preemptor.evict(eviction)
 
     def hold_up(self, job_id: int, partitions: Iterable[str]) -> None:
         kept = self.calendar.kept

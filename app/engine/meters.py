@@ -10,6 +10,7 @@ from app.engine.changes import JobWaiting
 from app.engine.model import Demand, Owner
 from app.engine.rules import Limit, Policy
 from app.engine.state import State, Tag
+from app.engine.venues import Venue
 
 _NAMED_JOBS = 3
 
@@ -25,9 +26,13 @@ class Gauge:
     tags: list[Tag] = field(default_factory=list)
     used: int = 0
     """By running jobs, and by those that this pass starts."""
+    booked: int = 0
+    """For reserved jobs, from now on: one at its limit, however briefly, would lose its nodes."""
     promised: list[tuple[float, int]] = field(default_factory=list)
-    """From when, and how much, for waiting jobs that no later one may delay."""
+    """From when, and how much, for jobs that wait for another gauge."""
     promised_sum: int = 0
+    holders: list[tuple[float, int]] = field(default_factory=list)
+    """The end and id of each job that this pass has started or booked."""
     closed: bool = False
     """A job waits for it, so no later job may have any."""
 
@@ -38,7 +43,7 @@ class Gauge:
     free_at: float = 0
 
     def allows(self, amount: int, end: float) -> bool:
-        left = self.cap - self.used - amount
+        left = self.cap - self.used - self.booked - amount
         if left >= self.promised_sum or left < 0 or self.closed:
             return left >= 0 and not self.closed
         return left >= sum(each for start, each in self.promised if start < end)
@@ -46,6 +51,10 @@ class Gauge:
 
 Draws = Sequence[tuple[Gauge, int]]
 """The gauges that a job draws on, and how much."""
+
+
+def exceeds_cap(draws: Draws) -> bool:
+    return any(amount > gauge.cap for gauge, amount in draws)
 
 
 class Meters:
@@ -78,9 +87,25 @@ class Meters:
             draws.append((self._tagged(("license", name), cap, Blocker("license", name)), count))
         return draws
 
+    def beyond(self, job: JobWaiting, venues: list[Venue]) -> Draws:
+        """What the job would draw, if that passes a cap by itself wherever it runs."""
+        draws: Draws = ()
+        for venue in venues if self.counts(job) else ():
+            draws = self.draws(job, venue.partition, venue.most)
+            if not exceeds_cap(draws):
+                return ()
+            for frugal in self._state.frugal(venue, self._policy.gpu_reserve):
+                draws = self.draws(job, venue.partition, frugal.size)
+                if not exceeds_cap(draws):
+                    return ()
+        return draws
+
     def allow(self, draws: Draws, end: float) -> bool:
         """Whether a job that would end at `end` can have what it draws."""
-        return not draws or all(gauge.allows(amount, end) for gauge, amount in draws)
+        for gauge, amount in draws:  # noqa: SIM110 (a generator is slow on so hot a path)
+            if not gauge.allows(amount, end):
+                return False
+        return True
 
     def blocker(self, draws: Draws, end: float) -> Blocker:
         """For draws that were refused."""
@@ -89,20 +114,22 @@ class Meters:
             what = gauge.what
             if isinstance(what, Limit):
                 what = Blocker("limit", what.describe(gauge.measure))
-            first = nsmallest(_NAMED_JOBS, self._running_on(gauge))
-            self._blockers[gauge] = what._replace(jobs=tuple(sorted(each[2] for each in first)))
+            running = [(end, job_id) for end, _, job_id in self._running_on(gauge)]
+            first = nsmallest(_NAMED_JOBS, running + gauge.holders)
+            self._blockers[gauge] = what._replace(jobs=tuple(sorted(each[1] for each in first)))
         found = self._blockers[gauge]
         return Blocker(f"over_{found.kind}", found.subject) if amount > gauge.cap else found
 
-    def take(self, draws: Draws, end: float) -> None:
+    def take(self, job_id: int, draws: Draws, end: float) -> None:
         for gauge, amount in draws:
             gauge.used += amount
+            gauge.holders.append((end, job_id))
             heappush(gauge.ends, (end, amount))
 
-    def promise(self, draws: Draws, start: float) -> None:
+    def book(self, job_id: int, draws: Draws, end: float) -> None:
         for gauge, amount in draws:
-            gauge.promised.append((start, amount))
-            gauge.promised_sum += amount
+            gauge.booked += amount
+            gauge.holders.append((end, job_id))
 
     def wait_for(self, draws: Draws) -> None:
         """Keeps smaller jobs from taking, bit by bit, what this one is waiting to have at once."""
@@ -112,7 +139,11 @@ class Meters:
         for gauge, _ in full:
             gauge.closed = True
         if full and len(full) < len(draws):
-            self.promise([each for each in draws if not each[0].closed], self.free_at(full))
+            start = self.free_at(full)
+            for gauge, amount in draws:
+                if not gauge.closed:
+                    gauge.promised.append((start, amount))
+                    gauge.promised_sum += amount
 
     def free_at(self, draws: Draws) -> float:
         """When the job could have all that it draws, after those that were foreseen before it."""

@@ -96,7 +96,7 @@ class Openings:
             name = node.name
             if too_long.get(name, inf) <= duration_s:
                 continue
-            offer = placement.offer(shape, node, calendar.room(venue, node, now, now + duration_s))
+            offer = venue.offer(node, calendar.room(venue, node, now, now + duration_s))
             if offer is None:
                 too_long[name] = duration_s if name in calendar.claims else 0
                 continue

@@ -12,6 +12,7 @@ from app.engine.passes import QUEUED, Pass, Refusal
 
 FORECAST_DEPTH = 200
 _MAX_LANES = 2000
+_MAX_SKIPPED = 5000  # the oldest jobs; the others have their reasons on request
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,11 @@ class Outlook:
     def of(cls, done: Pass) -> Self:
         forecast = Forecast(done)
         forecast.run(FORECAST_DEPTH)
-        special = ((lane, stop) for lane, stop in done.stops.items() if stop is not QUEUED)
+        stops = dict(done.stops)
+        for _, job_id in islice(done.state.arrivals, _MAX_SKIPPED):
+            if (job := done.state.waiting[job_id]).lane not in stops:
+                stops[job.lane] = done.stop_of(job) or QUEUED
+        special = ((lane, stop) for lane, stop in stops.items() if stop is not QUEUED)
         blockers = {
             lane: done.meters.blocker(*stop) if isinstance(stop, Refusal) else stop
             for lane, stop in islice(special, _MAX_LANES)

@@ -11,10 +11,11 @@ from app.engine.calendar import OVERDUE_S, Calendar, end_of
 from app.engine.changes import JobWaiting
 from app.engine.grounds import Ground
 from app.engine.idle_queue import IdleQueue
-from app.engine.meters import Draws, Meters
-from app.engine.model import Placement, Shape, total
+from app.engine.meters import Draws, Meters, exceeds_cap
+from app.engine.model import Demand, Placement, Shape, total
+from app.engine.openings import Openings
 from app.engine.preemption import Eviction
-from app.engine.priority import Line, Rank, Ranking
+from app.engine.priority import Line, Ranking
 from app.engine.rules import Policy
 from app.engine.search import Slot
 from app.engine.state import State
@@ -72,33 +73,27 @@ class Pass:
         self.meters = Meters(state, policy, now)
         self.idle_queue = None
         if policy.idle_slots:
-            self.idle_queue = IdleQueue(state, self.ranking, self.access, policy.idle_slots, now)
+            self.idle_queue = IdleQueue(state, policy, now, self.ranking, self.access, self.meters)
         self.starts: list[Start] = []
         self.bookings: dict[int, Booking] = {}
         self.preemptions: list[Preemption] = []
         self.stops: dict[str, Blocker | Refusal] = {}
-        """By lane: why the pass went no further down it."""
+        """By lane: why the pass went no further down it. By kind: that there is no room for it."""
         self.faults: dict[int, Exception] = {}
         self._grounds: dict[str | None, Ground] = {}
-        self._unbooked: list[tuple[JobWaiting, list[Venue]]] = []
-        self._reserved = self._preemptors = 0
+        self._preemptors = 0
         self._all_held_up = False
 
-    def run(self, *, until: Rank | None = None, skip: int = 0, in_full: bool = True) -> None:
-        """Unless `in_full`, it leaves out whatever could not change which jobs start."""
-        line = self.idle_queue or self.ranking
-        for rank, job in line.line(self.stops):
-            if until and rank >= until:
-                break
-            try:
-                if job.job_id != skip:
-                    self._consider(job)
-            except Exception as error:  # one job that makes no sense must not stop the pass
-                self._set_aside(job, error)
+    def run(self, *, in_full: bool = True) -> None:
+        """Unless `in_full`, it ends as soon as a blocked job holds up all the rest."""
+        for _, job in self.line():
+            self.consider(job)
             if self._all_held_up and not in_full:
                 break
-        if in_full:
-            self._book_the_unbooked()
+
+    def line(self) -> Line:
+        """The jobs to consider, in order."""
+        return (self.idle_queue or self.ranking).line(self.stops)
 
     def whole_line(self, closed: Container[str]) -> Line:
         return self.idle_queue.whole_line(closed) if self.idle_queue else self.ranking.line(closed)
@@ -111,6 +106,20 @@ class Pass:
             ground = self._grounds[reservation] = Ground(calendar)
         return ground
 
+    def consider(self, job: JobWaiting) -> None:
+        try:
+            slot, venues, stop = self.judge(job)
+            if slot:
+                self._start(job, slot)
+            elif venues:
+                self._wait_for_room(job, venues)
+            else:
+                self.stops[job.lane] = stop or QUEUED
+                if isinstance(stop, Refusal):
+                    self.meters.wait_for(stop.draws)
+        except Exception as error:  # one job that makes no sense must not stop the pass
+            self._set_aside(job, error)
+
     def judge(self, job: JobWaiting) -> Verdict:
         """What would become of a job at this point of the pass. Takes nothing."""
         venues = self.access.venues(job)
@@ -119,29 +128,28 @@ class Pass:
         shape = job.shape
         if (job.not_before or shape.reservation) and (begin := self.access.begin(job)):
             return Verdict(stop=begin)
-        openings, meters = self.ground(shape.reservation).openings, self.meters
-        lacking_room, refusal = [], None
+        openings = self.ground(shape.reservation).openings
+        if self.meters.counts(job):
+            return self._judge_counted(job, venues, openings)
         for venue in venues:
-            draws = meters.draws(job, venue.partition, venue.size)
-            if draws or openings.has_room(venue):
-                self._book_the_unbooked()
-                end = end_of(self.now, shape.duration_s)
-                if not meters.allow(draws, end):
-                    refusal = refusal or Refusal(draws, end)
-                    continue
-                found = openings.find(venue, shape.duration_s)
-                if found and draws:
-                    found, draws = self._within_limits(job, venue, found, end)
-                    if not found:
-                        refusal = refusal or Refusal(draws, end)
-                        continue
-                if found:
-                    return Verdict(Slot(self.now, venue, found))
-                if not meters.allow(draws, inf):  # a job that waits may overlap any promise
-                    refusal = refusal or Refusal(draws, inf)
-                    continue
-            lacking_room.append(venue)
-        return Verdict(None, lacking_room) if lacking_room else Verdict(stop=refusal)
+            if found := openings.find(venue, shape.duration_s):
+                return Verdict(Slot(self.now, venue, found))
+        return Verdict(None, venues)
+
+    def stop_of(self, job: JobWaiting) -> Blocker | Refusal | None:
+        """What holds back a job's lane, though the finished pass may have skipped it."""
+        if job.lane in self.stops or not (self.idle_queue or job.kind in self.stops):
+            return self.stops.get(job.lane)
+        venues = self.access.venues(job)
+        if isinstance(venues, Blocker):
+            return venues
+        end = self.now + job.shape.duration_s
+        if self.idle_queue and (draws := self.meters.beyond(job, venues)):
+            return Refusal(draws, end)
+        every = [self.meters.draws(job, venue.partition, venue.size) for venue in venues]
+        if any(self.meters.allow(draws, end) for draws in every):
+            return self.access.begin(job) or QUEUED
+        return self.access.begin(job) or _least_final([Refusal(draws, end) for draws in every])
 
     def eviction(self, job: JobWaiting, venues: list[Venue]) -> Eviction | None:
         """How a job that lacks room could have it after the grace time. Takes nothing."""
@@ -150,51 +158,90 @@ class Pass:
         if not venues or self._preemptors >= _MAX_PREEMPTORS:
             return None
         self._preemptors += 1
-        self._book_the_unbooked()
-        slot = ground.earliest([(venue, self.now) for venue in venues], job.shape.duration_s)
+        slot = self.earliest(job, venues)
         if slot and slot.start <= self.now + max(self.policy.grace_s, OVERDUE_S):
             return Eviction(0, ground.preemptor.stopping_on(slot), slot)
-        choices = filter(None, (ground.preemptor.choose(job, venue) for venue in venues))
+        choices = [
+            each._replace(slot=slot)
+            for venue in venues
+            if (each := ground.preemptor.choose(job, venue))
+            and (slot := self._bookable(job, each.slot))
+        ]
         return min(choices, key=lambda each: each.loss, default=None)
 
     def would_reserve(self, venues: list[Venue]) -> bool:
         """BOINC's scan passes over jobs under any policy, so there the first is protected."""
-        return self._reserved < (self.policy.backfill_depth or venues[0].overcommit)
+        reserved = self.ground(venues[0].shape.reservation).reserved
+        return reserved < (self.policy.backfill_depth or venues[0].overcommit)
 
-    def _consider(self, job: JobWaiting) -> None:
-        slot, venues, stop = self.judge(job)
-        if slot:
-            return self._start(job, slot)
-        if not venues:
-            self.stops[job.lane] = stop or QUEUED
-            if isinstance(stop, Refusal):
-                self.meters.wait_for(stop.draws)
-        elif self.policy.preempts and (eviction := self.eviction(job, venues)):
-            told = self.ground(job.shape.reservation).preemptor.evict(eviction)
-            self.preemptions += [Preemption(victim, job.job_id) for victim in told]
+    def earliest(self, job: JobWaiting, venues: list[Venue]) -> Slot | None:
+        """What a job would be booked for, after those that have been. Takes nothing."""
+        floors = [(venue, self.now) for venue in venues]
+        slot = self.ground(job.shape.reservation).earliest(floors, job.shape.duration_s)
+        return slot and self._bookable(job, slot)
+
+    def _judge_counted(self, job: JobWaiting, venues: list[Venue], openings: Openings) -> Verdict:
+        meters, end = self.meters, self.now + job.shape.duration_s
+        lacking_room, refusals = [], []
+        untried = [(venue, False) for venue in reversed(venues)]
+        while untried:
+            venue, is_frugal = untried.pop()
+            draws = meters.draws(job, venue.partition, venue.size)
+            if not meters.allow(draws, end):
+                refusals.append(Refusal(draws, end))
+                continue
+            found = openings.find(venue, job.shape.duration_s)
+            if found and (allowed := self._within_limits(job, venue, found, end)):
+                return Verdict(Slot(self.now, venue, allowed))
+            # A job that waits may overlap any promise, and hold the most that it could.
+            most = draws
+            if venue.most != venue.size:
+                most = meters.draws(job, venue.partition, venue.most)
+            if meters.allow(most, inf):
+                lacking_room.append(venue)
+            elif is_frugal or most == draws:
+                refusals.append(Refusal(most, inf))
+            elif frugal := self.state.frugal(venue, self.policy.gpu_reserve):
+                untried += [(each, True) for each in reversed(frugal)]
+        return Verdict(None, lacking_room) if lacking_room else Verdict(stop=_least_final(refusals))
+
+    def _wait_for_room(self, job: JobWaiting, venues: list[Venue]) -> None:
+        ground = self.ground(job.shape.reservation)
+        if self.policy.preempts and (eviction := self.eviction(job, venues)):
+            self.preemptions += [Preemption(each, job.job_id) for each in ground.evict(eviction)]
             self._book(job, eviction.slot, tuple(each.job_id for each in eviction.victims))
         elif self.would_reserve(venues):
-            # A reservation matters only to a job behind it for which there is room now.
-            self._reserved += 1
-            self._unbooked.append((job, venues))
+            ground.reserved += 1
+            if slot := self.earliest(job, venues):
+                self._book(job, slot)
+            else:
+                self.stops[job.lane] = QUEUED
         else:
             self.stops[job.lane] = QUEUED
+            if venues == self.state.venues(job.shape, self.policy.gpu_reserve):
+                self.stops[job.kind] = QUEUED
             if not (self.policy.backfill_depth or venues[0].overcommit):
                 self._hold_up(job, venues)
-        return None
 
     def _within_limits(
         self, job: JobWaiting, venue: Venue, found: Placement, end: float
-    ) -> tuple[Placement, Draws]:
-        """What a job holds may depend on its nodes. The placement is empty if that is too much."""
-        shape = job.shape
-        found = tuple(sorted(found, key=lambda each: each.node not in shape.node_list))
-        fewest = shape.min_nodes if placement.takes_all_it_can(shape) else len(found)
+    ) -> Placement | None:
+        """What a job holds may depend on its nodes, and one that takes all it can takes fewer."""
+        shape, fewest = job.shape, len(found)
+        if fewest > shape.min_nodes and placement.takes_all_it_can(shape):
+            found = tuple(sorted(found, key=lambda each: each.node not in shape.node_list))
+            fewest = max(shape.min_nodes, len(shape.node_list))
         for count in range(len(found), fewest - 1, -1):
             draws = self.meters.draws(job, venue.partition, total(found[:count]))
             if self.meters.allow(draws, end):
-                return found[:count], draws
-        return (), draws
+                return found[:count]
+        return None
+
+    def _bookable(self, job: JobWaiting, slot: Slot) -> Slot | None:
+        if not self.meters.counts(job):
+            return slot
+        held = self._within_limits(job, slot.venue, slot.placement, inf)
+        return Slot(slot.start, slot.venue, held) if held else None
 
     def _start(self, job: JobWaiting, slot: Slot) -> None:
         shape, partition = job.shape, slot.venue.partition
@@ -204,24 +251,11 @@ class Pass:
         end = end_of(self.now, limit_s or shape.duration_s)
         calendar.start(job.job_id, slot.placement, end)
         if self.meters.counts(job):
-            self.meters.take(self.meters.draws(job, partition, total(slot.placement)), end)
+            draws = self.meters.draws(job, partition, total(slot.placement))
+            self.meters.take(job.job_id, draws, end)
         self.starts.append(Start(job.job_id, shape, partition, slot.placement, limit_s))
         if self.idle_queue:
             self.idle_queue.started(job)
-
-    def _book_the_unbooked(self) -> None:
-        for job, venues in self._unbooked:
-            try:
-                floors = [(venue, self.now) for venue in venues]
-                if slot := self.ground(job.shape.reservation).earliest(
-                    floors, job.shape.duration_s
-                ):
-                    self._book(job, slot)
-                else:
-                    self.stops.setdefault(job.lane, QUEUED)
-            except Exception as error:
-                self._set_aside(job, error)
-        self._unbooked.clear()
 
     def _book(self, job: JobWaiting, slot: Slot, victims: tuple[int, ...] = ()) -> None:
         start, venue, held = slot
@@ -229,9 +263,10 @@ class Pass:
         firm = self.now - job.since >= self.policy.patience_s
         self.ground(job.shape.reservation).calendar.book(job.job_id, venue, held, start, end, firm)
         if self.meters.counts(job):
-            draws = self.meters.draws(job, venue.partition, total(held))
-            self.meters.promise(draws, start)
-            self.meters.foresee(draws, end)
+            size = total(held)
+            most = Demand(*map(max, size, venue.most))
+            self.meters.book(job.job_id, self.meters.draws(job, venue.partition, most), end)
+            self.meters.foresee(self.meters.draws(job, venue.partition, size), end)
         self.bookings[job.job_id] = Booking(start, end, venue.partition, held, victims)
 
     def _hold_up(self, job: JobWaiting, venues: list[Venue]) -> None:
@@ -243,3 +278,10 @@ class Pass:
     def _set_aside(self, job: JobWaiting, error: Exception) -> None:
         self.faults[job.job_id] = error
         self.stops[job.lane] = Blocker("unavailable")
+
+
+def _least_final(refusals: list[Refusal]) -> Refusal | None:
+    """A job that could never be allowed in one place may only have to wait in another."""
+    if len(refusals) == 1:
+        return refusals[0]
+    return min(refusals, key=lambda each: exceeds_cap(each.draws), default=None)

@@ -1,8 +1,8 @@
 """Fits one job's tasks, memory and GPUs onto nodes."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from app.engine.model import Allocation, Demand, Free, Node, Placement, Shape
@@ -114,37 +114,42 @@ class Offers:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
         self.by_node: dict[str, Offer] = {}
-        self._tasks: Counter[int] = Counter()
-        self._gpus: Counter[int] = Counter()
+        self._tasks = self._gpus = 0
+        self._sizes: dict[tuple[int, int], int] = {}
+        """How many offers there are of so many tasks and GPUs."""
 
     def set(self, name: str, new: Offer | None) -> None:
         if old := self.by_node.pop(name, None):
-            self._tasks[old.tasks] -= 1
-            self._gpus[old.gpus] -= 1
+            self._tasks -= old.tasks
+            self._gpus -= old.gpus
+            self._sizes[old[2:]] -= 1
         if new:
             self.by_node[name] = new
-            self._tasks[new.tasks] += 1
-            self._gpus[new.gpus] += 1
+            self._tasks += new.tasks
+            self._gpus += new.gpus
+            self._sizes[new[2:]] = self._sizes.get(new[2:], 0) + 1
+
+    def may_do(self) -> bool:
+        shape = self._shape
+        return (
+            self._tasks >= (shape.tasks or 0)
+            and len(self.by_node) >= shape.min_nodes
+            and self._gpus >= shape.gpus_per_job
+            and all(name in self.by_node for name in shape.node_list)
+            and self._best(0) >= (shape.tasks or 0)
+            and self._best(1) >= shape.gpus_per_job
+        )
 
     def placement(self) -> Placement | None:
-        shape = self._shape
-        may_do = (
-            len(self.by_node) >= shape.min_nodes
-            and _sum_of_best(self._tasks, shape.max_nodes) >= (shape.tasks or 0)
-            and _sum_of_best(self._gpus, shape.max_nodes) >= shape.gpus_per_job
-            and all(name in self.by_node for name in shape.node_list)
-        )
-        return spread(shape, self.by_node.values()) if may_do else None
+        return spread(self._shape, self.by_node.values()) if self.may_do() else None
 
-
-def _sum_of_best(counts: Counter[int], places: int) -> int:
-    best = 0
-    for size in sorted(counts, reverse=True):
-        if counts[size] >= places:
-            return best + size * places
-        best += size * counts[size]
-        places -= counts[size]
-    return best
+    def _best(self, measure: int) -> int:
+        """The most tasks, or GPUs, on as many nodes as the job may have."""
+        best, places = 0, self._shape.max_nodes
+        for size in sorted(self._sizes, key=itemgetter(measure), reverse=True):
+            count = min(self._sizes[size], places)
+            best, places = best + size[measure] * count, places - count
+        return best
 
 
 def _need(shape: Shape, node: Node, free: Free, tasks: int, job_gpus: int) -> Demand | None:

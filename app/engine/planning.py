@@ -5,6 +5,7 @@ from typing import NamedTuple
 from app.engine.outlook import Outlook
 from app.engine.passes import Booking, Pass, Preemption, Start
 from app.engine.rules import Policy
+from app.engine.shortcut import run_briefly
 from app.engine.state import State
 
 
@@ -24,14 +25,17 @@ class Plan(NamedTuple):
 def plan(state: State, policy: Policy, now: float, *, with_outlook: bool = True) -> Plan:
     """Leaving out the outlook saves time and changes no decision. `bookings` is then partial."""
     done = Pass(state, policy, now)
-    done.run(in_full=with_outlook)
+    if with_outlook:
+        done.run()
+    else:
+        run_briefly(done)
     edges = [*state.begins.values()]
     for each in state.reservations.values():
         edges += [each.starts_at, each.ends_at]
     return Plan(
         done.starts,
         done.preemptions,
-        list(done.idle_queue.entries) if done.idle_queue else [],
+        sorted(done.idle_queue.entries) if done.idle_queue else [],
         done.bookings,
         Outlook.of(done) if with_outlook else None,
         min((edge for edge in edges if edge > now), default=None) if edges else None,

@@ -32,10 +32,18 @@ class Pool:
             alike.setdefault((node.millicpus, node.memory_mb, node.gpus), []).append(node)
         return list(alike.values())
 
-    def sample(self, shape: Shape) -> list[Node]:
-        """Few nodes, on which the job fits when they are idle if it fits on the whole pool."""
+    @cached_property
+    def by_size(self) -> list["Pool"]:
+        return [self] if len(self.sizes) == 1 else list(map(Pool, self.sizes))
+
+    def sample(self, shape: Shape, most: int | None = None) -> list[Node]:
+        """Few nodes, on which the job fits when they are idle if it fits on the whole pool.
+
+        With at `most` so many of each size, it may not.
+        """
         named = [self.by_name[name] for name in shape.node_list if name in self.by_name]
-        some = (node for alike in self.sizes for node in alike[: shape.max_nodes + len(named)])
+        count = min(shape.max_nodes, most or shape.max_nodes) + len(named)
+        some = (node for alike in self.sizes for node in alike[:count])
         return list({node.name: node for node in (*named, *some)}.values())
 
 

@@ -79,6 +79,7 @@ class Preemptor:
             for each in victim.allocations:
                 if each.node in self._state.free:
                     self._release(self._calendar.timeline(each.node), victim, each.node)
+                    self._calendar.changed.append(each.node)
             if not victim.stopping and job_id not in self._ends:
                 told.append(job_id)
             self._ends[job_id] = self._start

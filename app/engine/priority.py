@@ -32,8 +32,8 @@ class Ranking:
 
     def __init__(self, state: State, policy: Policy, now: float) -> None:
         self._state, self._policy, self._now = state, policy, now
-        self._standings: dict[tuple[Owner, tuple[str, ...]], float] = {}
-        self._overcommitted = {name for name, each in state.partitions.items() if each.overcommit}
+        self._classes: dict[tuple[str, tuple[str, ...]], tuple[float, float]] = {}
+        self._overcommitted = state.overcommitted
         self._by_arrival = not (any(policy.weights[:5]) or policy.preempts or self._overcommitted)
         self._heads: list[tuple[float, float, int, float, list[Entry], int]] | None = None
 
@@ -50,20 +50,27 @@ class Ranking:
         return (-self._base(job) - self._policy.weights.age * self._age(since), since, job.job_id)
 
     def line(self, closed: Container[str]) -> Line:
-        """All waiting jobs in order, but for the lanes that the caller closes on the way."""
+        """The waiting jobs in order, but for the lanes and kinds that are closed on the way."""
         return self._in_arrival_order(closed) if self._by_arrival else self._by_priority(closed)
+
+    def idle_line(self) -> list[Iterator[Rank]]:
+        """The jobs that were in the idle queue before the pass, in runs that are each in order."""
+        waiting, runs = self._state.waiting, self._state.idle.values()
+        if self._policy.weights.fairshare or self._overcommitted:
+            return [iter(sorted(self.rank(waiting[i], at) for run in runs for at, i in run))]
+        return [(self.rank(waiting[i], at) for at, i in run) for run in runs]
 
     def _in_arrival_order(self, closed: Container[str]) -> Line:
         waiting = self._state.waiting
         for since, job_id in self._state.arrivals:
-            if (job := waiting[job_id]).lane not in closed:
+            if (job := waiting[job_id]).lane not in closed and job.kind not in closed:
                 yield (0, since, job_id), job
 
     def _by_priority(self, closed: Container[str]) -> Line:
         waiting, weight, age = self._state.waiting, self._policy.weights.age, self._age
         if self._heads is None:
             self._heads = []
-            for entries in self._state.lanes.values():
+            for entries in self._state.standings.values():
                 since, job_id = entries[0]
                 base = self._base(waiting[job_id])
                 self._heads.append((-base - weight * age(since), since, job_id, base, entries, 1))
@@ -72,14 +79,16 @@ class Ranking:
         while heads:
             points, since, job_id, base, entries, following = heads[0]
             job = waiting[job_id]
-            if job.lane not in closed:
+            if job.lane not in closed and job.kind not in closed:
                 yield (points, since, job_id), job
-            if following == len(entries) or job.lane in closed:
-                heappop(heads)
+            for place in range(following, len(entries)):
+                since, job_id = entries[place]
+                if (job := waiting[job_id]).kind not in closed and job.lane not in closed:
+                    points = -base - weight * age(since)
+                    heapreplace(heads, (points, since, job_id, base, entries, place + 1))
+                    break
             else:
-                since, job_id = entries[following]
-                points = -base - weight * age(since)
-                heapreplace(heads, (points, since, job_id, base, entries, following + 1))
+                heappop(heads)
 
     def _age(self, since: float) -> float:
         share = (self._now - since) / self._policy.weights.max_age_s
@@ -87,11 +96,13 @@ class Ranking:
 
     def _base(self, job: JobWaiting) -> float:
         """All but age."""
-        key = (job.owner, job.shape.partitions)
-        points = self._standings.get(key)
-        if points is None:
-            terms = self._standing_terms(*key)
-            points = self._standings[key] = sum([each[1] * each[2] for each in terms])
+        key = (job.owner.qos, job.shape.partitions)
+        if key not in self._classes:
+            fairshare, *rest = self._standing_terms(job.owner, job.shape.partitions)
+            self._classes[key] = (fairshare.weight, sum([each[1] * each[2] for each in rest]))
+        fairshare_weight, points = self._classes[key]
+        if fairshare_weight:
+            points += fairshare_weight * self._state.score(job.owner)
         if job.deadline and self._in_danger(job):
             points += DEADLINE_POINTS
         return points - job.nice * self._policy.weights.nice

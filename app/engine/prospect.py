@@ -9,8 +9,9 @@ from app.engine.blockers import Blocker
 from app.engine.changes import JobWaiting
 from app.engine.forecast import Forecast, Turn
 from app.engine.passes import Pass, Refusal
-from app.engine.priority import Term
+from app.engine.priority import Rank, Term
 from app.engine.rules import Policy
+from app.engine.search import Slot
 from app.engine.state import State
 
 _FORECAST_DEPTH = 1000
@@ -30,12 +31,15 @@ class Prospect:
     def __init__(self, state: State, policy: Policy, now: float, job: JobWaiting) -> None:
         self.job = job
         self._pass = done = Pass(state, policy, now)
-        self._since = done.idle_queue.since(job) if done.idle_queue else job.since
-        if self._since is None:
-            self._rank = (inf, job.since, job.job_id)
-        else:
-            self._rank = done.ranking.rank(job, self._since)
-        done.run(until=self._rank, skip=job.job_id)
+        self._since: float | None = None
+        self._rank: Rank = (inf, job.since, job.job_id)
+        for rank, other in done.line():
+            self._find_place()
+            if rank >= self._rank:
+                break
+            if other.job_id != job.job_id:
+                done.consider(other)
+        self._find_place()
 
     @property
     def terms(self) -> list[Term]:
@@ -50,7 +54,12 @@ class Prospect:
         return 1 + sum(not own.isdisjoint(job.shape.partitions) for job in ahead)
 
     def starts_now(self, variant: JobWaiting) -> bool:
-        return self._since is not None and self._pass.judge(variant).slot is not None
+        # Asking for less time can put a job out of danger of its deadline, and so back in line.
+        return (
+            self._since is not None
+            and self._pass.ranking.rank(variant, self._since) <= self._rank
+            and self._pass.judge(variant).slot is not None
+        )
 
     def longest_now_s(self) -> int | None:
         """The longest round time limit, below its own, with which it would start at once."""
@@ -71,15 +80,30 @@ class Prospect:
             if slot:
                 return Turn(done.now, Blocker("next_pass"))
             if venues and done.policy.preempts and (eviction := done.eviction(variant, venues)):
-                victims = tuple(each.job_id for each in eviction.victims)
-                if victims:
-                    return Turn(eviction.slot.start, Blocker("preempting", jobs=victims[:3]), True)
+                return self._booked(variant, eviction.slot, [e.job_id for e in eviction.victims])
+            if venues and done.would_reserve(venues) and (slot := done.earliest(variant, venues)):
+                return self._booked(variant, slot, [])
         turn = self._forecast.turn(variant, stop)
         if turn.start is None:
             return turn
-        start = turn.start + self._backlog_s(variant)
-        reserved = venues is not None and self._since is not None and done.would_reserve(venues)
-        return Turn(start if start - done.now < _HORIZON_S else None, turn.blocker, reserved)
+        return Turn(self._foreseeable(turn.start + self._backlog_s(variant)), turn.blocker)
+
+    def _find_place(self) -> None:
+        """A job may enter the idle queue in the course of the pass, as its owner's others start."""
+        if self._since is None:
+            done, job = self._pass, self.job
+            self._since = done.idle_queue.since(job) if done.idle_queue else job.since
+            if self._since is not None:
+                self._rank = done.ranking.rank(job, self._since)
+
+    def _booked(self, job: JobWaiting, slot: Slot, victims: list[int]) -> Turn:
+        blocker = Blocker("preempting", jobs=tuple(victims[:3]))
+        if not victims:
+            blocker = self._forecast.blame(job, slot.start, slot.placement)
+        return Turn(self._foreseeable(slot.start), blocker, reserved=True)
+
+    def _foreseeable(self, start: float) -> float | None:
+        return start if start - self._pass.now < _HORIZON_S else None
 
     @cached_property
     def _forecast(self) -> Forecast:
@@ -106,7 +130,7 @@ class Prospect:
                     theirs[0].size,
                     other.shape.duration_s,
                 )
-                limited = isinstance(done.stops.get(other.lane), Refusal)
+                limited = isinstance(done.stop_of(other), Refusal)
                 if partition in job.shape.partitions and not limited:
                     work[None] += size[measure] * time_s / capacity
                 for gauge, amount in done.meters.draws(other, partition, size) if own else ():

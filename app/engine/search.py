@@ -1,17 +1,23 @@
 """Finds the earliest moment at which a job that cannot start now would fit."""
 
-from collections.abc import Iterator
-from heapq import heappop, heappush, heapreplace
+from bisect import insort
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from heapq import heappop, heappush, merge
 from math import inf
 from typing import NamedTuple
 
 from app.engine import placement
 from app.engine.calendar import Calendar
 from app.engine.model import Node, Placement
-from app.engine.timeline import Level
+from app.engine.pools import Pool
+from app.engine.vacancies import Vacancies
 from app.engine.venues import Venue
 
 _FEW_NODES = 16
+
+Chances = Iterable[tuple[float, str]]
+"""In order, the moments at which a node may come to have more room for the job."""
 
 
 class Slot(NamedTuple):
@@ -21,105 +27,100 @@ class Slot(NamedTuple):
 
 
 class Search:
-    """Moves forward through time, and resumes where it stopped for the next job like this one.
-
-    Each node stands in a heap under a moment before which it is of no use. Nodes join the heap
-    only when the ends of their running jobs say that they might be, so most are never looked at.
-    """
-
-    def __init__(self, calendar: Calendar, venue: Venue, duration_s: float, floor: float) -> None:
-        self._calendar, self._venue, self._duration_s = calendar, venue, duration_s
-        self._at = floor
+    def __init__(self, calendar: Calendar) -> None:
+        self._calendar = calendar
         self._last = calendar.inside.ends_at if calendar.inside else inf
-        self._offers = placement.Offers(venue.shape) if venue.shape.max_nodes > 1 else None
-        self._due: dict[str, float] = {}
-        """The one entry of the heap that counts, for each node that has ever been in it."""
-        self._heap: list[tuple[float, int, str]] = []
-        self._joining = self._candidates()
-        self._next = next(self._joining, None)
+        self._found: dict[tuple[Venue, float, float], float] = {}
+        """No later job like this one can start sooner."""
+        self._firsts: dict[Pool, list[tuple[float, float, int, int, int]]] = {}
+        """When a node first had room for so long, and for how much. None has more any sooner."""
 
-    def earliest(self) -> Slot | None:
+    def earliest(self, venue: Venue, duration_s: float, floor: float) -> Slot | None:
         """Takes nothing."""
-        return (
-            self._earliest_whole() if self._offers is None else self._earliest_spread(self._offers)
-        )
+        key, spreads = (venue, duration_s, floor), venue.shape.max_nodes > 1
+        start, nodes = self._found.get(key, floor), venue.pool.nodes
+        if start >= self._last:
+            return None
+        chances: Chances
+        if len(nodes) == 1:
+            chances = self._chances_on(nodes[0], venue, duration_s, start)
+        elif len(nodes) <= _FEW_NODES:
+            chances = merge(*(self._chances_on(node, venue, duration_s, start) for node in nodes))
+        else:
+            since = self._no_room_before(venue, duration_s)
+            if start > floor and not spreads:  # else it may join gaps that opened before
+                since = max(since, start)
+            chances = self._vacancies.chances(venue, duration_s, start, since)
+        slot = (self._spread if spreads else self._whole)(venue, duration_s, chances)
+        self._found[key] = slot.start if slot else inf
+        if slot and len(nodes) > _FEW_NODES and floor == self._calendar.now and _is_plain(venue):
+            insort(self._firsts.setdefault(venue.pool, []), (slot.start, duration_s, *venue.least))
+        return slot
 
-    def _earliest_whole(self) -> Slot | None:
-        venue, calendar, duration_s = self._venue, self._calendar, self._duration_s
-        while self._has_more():
-            moment, order, name = self._heap[0]
-            node, timeline = venue.pool.by_name[name], calendar.timeline(name)
-            start = timeline.earliest(moment, duration_s, self._need(node))
-            if start == moment:
-                room = calendar.room(venue, node, start, start + duration_s)
-                if found := placement.whole(venue.shape, node, room, venue.whole_tasks):
-                    return Slot(start, venue, found)
-                start = timeline.next_change(start)
-            heapreplace(self._heap, (start, order, name))
+    def forget(self) -> None:
+        """For when the calendar has gained room."""
+        self._found.clear()
+        self._firsts.clear()
+
+    def _no_room_before(self, venue: Venue, duration_s: float) -> float:
+        millicpus, memory_mb, gpus = venue.least
+        firsts = () if venue.overcommit else reversed(self._firsts.get(venue.pool, ()))
+        for start, time_s, cpu, memory, gpu in firsts:
+            if cpu <= millicpus and time_s <= duration_s and memory <= memory_mb and gpu <= gpus:
+                return start
+        return -inf
+
+    @cached_property
+    def _vacancies(self) -> Vacancies:
+        return Vacancies(self._calendar)
+
+    def _whole(self, venue: Venue, duration_s: float, chances: Chances) -> Slot | None:
+        for start, name in chances:
+            if start >= self._last:
+                break
+            node = venue.pool.by_name[name]
+            room = self._calendar.room(venue, node, start, start + duration_s)
+            if found := placement.whole(venue.shape, node, room, venue.whole_tasks):
+                return Slot(start, venue, found)
         return None
 
-    def _earliest_spread(self, offers: placement.Offers) -> Slot | None:
-        while True:
-            # An offer may have lapsed since it was made, as time moved on or as others booked.
-            while found := offers.placement():
-                lapsed = [each for each in found if self._look_at(each.node, offers)]
-                if not lapsed:
-                    return Slot(self._at, self._venue, found)
-            while True:
-                if not self._has_more():
-                    return None
-                moment, _, name = heappop(self._heap)
-                if self._due[name] == moment:
-                    self._at, self._due[name] = moment, inf
-                    if self._look_at(name, offers):
-                        break
+    def _spread(self, venue: Venue, duration_s: float, chances: Chances) -> Slot | None:
+        calendar, offers, nodes = self._calendar, placement.Offers(venue.shape), venue.pool.by_name
+        lapses: list[tuple[float, str]] = []
+        """An offer holds for as long as the job would end by its node's next change."""
 
-    def _look_at(self, name: str, offers: placement.Offers) -> bool:
-        """Brings a node's offer up to date, and returns whether that changed it."""
-        venue, calendar, at = self._venue, self._calendar, self._at
-        node, timeline = venue.pool.by_name[name], calendar.timeline(name)
-        offer, again = None, timeline.earliest(at, self._duration_s, self._need(node))
-        if again == at:
-            room = calendar.room(venue, node, at, at + self._duration_s)
-            offer = placement.offer(venue.shape, node, room)
-            complete = offer and offer[2:] == placement.greatest_share(venue.shape)
-            again = inf if complete else timeline.next_change(at)
-        if again < self._due[name]:
-            self._due[name] = again
-            heappush(self._heap, (again, 0, name))
-        if offer == offers.by_node.get(name):
-            return False
-        offers.set(name, offer)
-        return True
+        def ask(name: str, start: float) -> None:
+            node, end = nodes[name], start + duration_s
+            offer = venue.offer(node, calendar.room(venue, node, start, end))
+            offers.set(name, offer)
+            if offer and name in calendar.claims:
+                heappush(lapses, (calendar.timeline(name).change_from(end), name))
 
-    def _has_more(self) -> bool:
-        """Whether the top of the heap is the next node to look at."""
-        heap, due = self._heap, self._due
-        while self._next and (not heap or self._next[0] < heap[0][0]):
-            moment, name = self._next
-            if name not in due:
-                due[name] = moment = max(moment, self._at)
-                heappush(heap, (moment, len(due), name))
-            self._next = next(self._joining, None)
-        return bool(heap) and heap[0][0] < self._last
+        for start, name in chances:
+            if start >= self._last:
+                break
+            ask(name, start)
+            while (enough := offers.may_do()) and lapses and lapses[0][0] < start + duration_s:
+                ask(heappop(lapses)[1], start)
+            if enough and (found := offers.placement()):
+                return Slot(start, venue, found)
+        return None
 
-    def _need(self, node: Node) -> Level:
-        venue = self._venue
-        need = venue.least if len(venue.pool.sizes) == 1 else venue.need_on(node)
-        if venue.overcommit:
-            return (need[0] - self._calendar.policy.slack_millicpus(node), need[1], need[2])
-        return need
-
-    def _candidates(self) -> Iterator[tuple[float, str]]:
-        venue, calendar, floor = self._venue, self._calendar, self._at
-        names = venue.pool.by_name
-        if len(names) <= _FEW_NODES or venue.overcommit:
-            yield from ((floor, name) for name in names)
-            return
+    def _chances_on(
+        self, node: Node, venue: Venue, duration_s: float, start: float
+    ) -> Iterator[tuple[float, str]]:
+        timeline = self._calendar.timeline(node.name)
         millicpus, memory_mb, gpus = venue.least
-        for name, cpu, memory, gpu in calendar.not_full(venue.pool):
-            if cpu >= millicpus and memory >= memory_mb and gpu >= gpus:
-                yield floor, name
-        for moment, name, cpu, memory, gpu in calendar.steps(venue.partition):
-            if cpu >= millicpus and memory >= memory_mb and gpu >= gpus and name in names:
-                yield max(moment, floor), name
+        if venue.overcommit:
+            millicpus -= self._calendar.policy.slack_millicpus(node)
+        while (start := timeline.earliest(start, duration_s, (millicpus, memory_mb, gpus))) < inf:
+            yield start, node.name
+            if (start := timeline.next_change(start)) == inf:
+                return
+
+
+def _is_plain(venue: Venue) -> bool:
+    """Whether it fits on any one node that has its `least` free."""
+    shape = venue.shape
+    special = shape.exclusive or shape.node_list or venue.overcommit or venue.reserve
+    return shape.max_nodes == 1 and venue.least == venue.most and not special

@@ -29,7 +29,7 @@ from app.engine.model import (
 )
 from app.engine.pools import Pool, narrowed, pool_key, pools_for
 from app.engine.rules import GpuReserve
-from app.engine.venues import Venue, venue_in
+from app.engine.venues import Venue, frugal, venue_in
 
 Key = TypeVar("Key")
 Entry = tuple[float, int]
@@ -47,6 +47,7 @@ _MAX_MEMO = 100_000
 @dataclass
 class State:
     partitions: dict[str, Partition] = field(default_factory=dict)
+    overcommitted: frozenset[str] = frozenset()
     accounts: dict[str, Account] = field(default_factory=dict)
     scores: Mapping[tuple[str, str], float] = field(default_factory=dict)
     reservations: dict[str, Reservation] = field(default_factory=dict)
@@ -56,9 +57,12 @@ class State:
     waiting: dict[int, JobWaiting] = field(default_factory=dict)
     arrivals: list[Entry] = field(default_factory=list)
     lanes: dict[str, list[Entry]] = field(default_factory=dict)
+    standings: dict[str, list[Entry]] = field(default_factory=dict)
     by_user: dict[str, list[Entry]] = field(default_factory=dict)
     entered: dict[str, list[Entry]] = field(default_factory=dict)
     """Each user's jobs in the idle queue."""
+    idle: dict[str, list[Entry]] = field(default_factory=dict)
+    """The same jobs by their `grade`, in the order in which they entered."""
     begins: dict[str, float] = field(default_factory=dict)
     """The lanes that have a `not_before`."""
 
@@ -71,6 +75,9 @@ class State:
     _steps: dict[str, list[Step]] = field(default_factory=dict, compare=False)
     _memo: dict[Hashable, Any] = field(default_factory=dict, compare=False)
     """What follows from the nodes, partitions and reservations alone."""
+    _settled: tuple[object, dict[str, int]] = field(
+        default_factory=lambda: (None, {}), compare=False
+    )
 
     def apply(self, change: Change) -> None:
         match change:
@@ -86,6 +93,9 @@ class State:
                 self.scores = change.scores
             case AccountSet():
                 self.accounts[change.account.name] = change.account
+                self._settled[1].clear()
+            case NodeSet() if change == self.nodes.get(change.node.name):
+                pass  # or all that follows from the nodes would be worked out again
             case _:
                 self._change_site(change)
 
@@ -110,6 +120,18 @@ class State:
                 for venue in self._venues_in(shape, self.partitions[name], reserve)
             ]
         return found
+
+    def frugal(self, venue: Venue, reserve: GpuReserve) -> list[Venue]:
+        if venue not in self._memo:
+            self._memo[venue] = frugal(venue, self.partitions[venue.partition], reserve)
+        found: list[Venue] = self._memo[venue]
+        return found
+
+    def settled(self, policy: object) -> dict[str, int]:
+        """The idle queue's notes on users. One is dropped when the user's waiting jobs change."""
+        if self._settled[0] is not policy:
+            self._settled = (policy, {})
+        return self._settled[1]
 
     def members(self, partition: str) -> frozenset[str]:
         key = ("members", partition)
@@ -167,6 +189,7 @@ class State:
 
     def _change_site(self, change: NodeSet | NodeRemoved | PartitionSet | ReservationsSet) -> None:
         self._memo.clear()
+        self._settled[1].clear()
         match change:
             case NodeSet():
                 self.nodes[change.node.name] = change
@@ -176,6 +199,9 @@ class State:
                 self.free.pop(change.name, None)
             case PartitionSet():
                 self.partitions[change.partition.name] = change.partition
+                self.overcommitted = frozenset(
+                    n for n, p in self.partitions.items() if p.overcommit
+                )
             case ReservationsSet():
                 self.reservations = {each.name: each for each in change.reservations}
 
@@ -184,9 +210,12 @@ class State:
         entry = (job.since, job.job_id)
         insort(self.arrivals, entry)
         insort(self.lanes.setdefault(job.lane, []), entry)
+        insort(self.standings.setdefault(job.standing, []), entry)
         insort(self.by_user.setdefault(job.owner.user, []), entry)
         if job.entered_at is not None:
             insort(self.entered.setdefault(job.owner.user, []), entry)
+            insort(self.idle.setdefault(job.grade, []), (job.entered_at, job.job_id))
+        self._settled[1].pop(job.owner.user, None)
         if job.not_before:
             self.begins[job.lane] = job.not_before
 
@@ -207,9 +236,12 @@ class State:
             entry = (waiting.since, job_id)
             del self.arrivals[bisect_left(self.arrivals, entry)]
             _remove(self.by_user, waiting.owner.user, entry)
+            _remove(self.standings, waiting.standing, entry)
             _remove(self.lanes, waiting.lane, entry)
             if waiting.entered_at is not None:
                 _remove(self.entered, waiting.owner.user, entry)
+                _remove(self.idle, waiting.grade, (waiting.entered_at, job_id))
+            self._settled[1].pop(waiting.owner.user, None)
             if waiting.not_before and waiting.lane not in self.lanes:
                 del self.begins[waiting.lane]
         elif running := self.running.pop(job_id, None):

@@ -56,6 +56,11 @@ class Timeline:
         place = bisect_right(self.times, moment)
         return self.times[place] if place < len(self.times) else inf
 
+    def change_from(self, moment: float) -> float:
+        """Like `next_change`, but one at that very moment counts."""
+        place = bisect_left(self.times, moment)
+        return self.times[place] if place < len(self.times) else inf
+
     def take(self, start: float, end: float, amount: Level) -> None:
         """A negative amount gives back."""
         if start < end:

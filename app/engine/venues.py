@@ -1,11 +1,14 @@
 """One way for a job to run: a partition, and a pool of its nodes that could hold the job."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from app.engine import placement
 from app.engine.model import Demand, Free, Node, Partition, Placement, Shape, total
 from app.engine.pools import Pool
 from app.engine.rules import GpuReserve
+
+_MAX_SHARES = 1000
+_FIRST_SAMPLE = 16
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -26,8 +29,20 @@ class Venue:
     size: Demand
     """No more than the whole job holds, wherever it is placed."""
 
-    def need_on(self, node: Node) -> Demand:
-        return _need_on(self.shape, node, self.share)
+    most: Demand
+    """And no less."""
+    _shares: dict[tuple[int, int, Free], tuple[int, int] | None] = field(default_factory=dict)
+
+    def offer(self, node: Node, free: Free) -> placement.Offer | None:
+        """Nodes of one size with as much free make the same offer, so it is worked out once."""
+        key = (node.millicpus, node.memory_mb, free)
+        if key not in self._shares:
+            if len(self._shares) > _MAX_SHARES:
+                self._shares.clear()
+            found = placement.offer(self.shape, node, free)
+            self._shares[key] = found[2:] if found else None
+        share = self._shares[key]
+        return placement.Offer(node, free, *share) if share else None
 
 
 def idle_room(shape: Shape, reserve: GpuReserve) -> placement.FreeOf:
@@ -42,16 +57,15 @@ def idle_placement(shape: Shape, pool: Pool, reserve: GpuReserve) -> Placement |
 
 def least_size(shape: Shape, pool: Pool, reserve: GpuReserve) -> Demand | None:
     """What the job would hold, were the pool idle, if it took no more nodes than it must."""
-    if placement.takes_all_it_can(shape):
-        shape = replace(shape, max_nodes=shape.min_nodes)
-    found = idle_placement(shape, pool, reserve)
+    found = _on_fewest(shape, pool, reserve)
     return total(found) if found else None
 
 
 def venue_in(shape: Shape, partition: Partition, pool: Pool, reserve: GpuReserve) -> Venue | None:
-    if idle_placement(shape, pool, reserve) is None:
-        return None
     room = idle_room(shape, reserve)
+    fits_on_few = placement.place(shape, pool.sample(shape, _FIRST_SAMPLE), room)
+    if not fits_on_few and idle_placement(shape, pool, reserve) is None:
+        return None
     kinds = [alike[0] for alike in pool.sizes]
     offers = [each for node in kinds if (each := placement.offer(shape, node, room(node)))]
     others = shape.max_nodes - 1
@@ -80,7 +94,49 @@ def venue_in(shape: Shape, partition: Partition, pool: Pool, reserve: GpuReserve
         share=share,
         least=least,
         size=size,
+        most=_most(shape, offers),
     )
+
+
+def frugal(venue: Venue, partition: Partition, reserve: GpuReserve) -> list[Venue]:
+    """For a job near a limit: the ways to run on the fewest nodes, where what it holds is known."""
+    found: list[Venue] = []
+    for pool in (*venue.pool.by_size, venue.pool):
+        if pool is venue.pool and found:
+            break  # sizes are mixed only where no one size will do
+        if held := _on_fewest(venue.shape, pool, reserve):
+            shape = replace(venue.shape, min_nodes=len(held), max_nodes=len(held))
+            if narrow := venue_in(shape, partition, pool, reserve):
+                found.append(replace(narrow, size=total(held), most=total(held)))
+    return sorted(found, key=lambda each: each.size)
+
+
+def _on_fewest(shape: Shape, pool: Pool, reserve: GpuReserve) -> Placement | None:
+    if placement.takes_all_it_can(shape):
+        shape = replace(shape, max_nodes=shape.min_nodes)
+    return idle_placement(shape, pool, reserve)
+
+
+def _most(shape: Shape, offers: list[placement.Offer]) -> Demand:
+    """A job that takes all the nodes that it can gives them up to keep within a limit."""
+    count = shape.min_nodes if placement.takes_all_it_can(shape) else shape.max_nodes
+    nodes = [each.node for each in offers]
+    if shape.exclusive:
+        held = [(node.millicpus, node.memory_mb, node.gpus) for node in nodes]
+    else:
+        held = [placement.demand(shape, each.node, each.tasks, each.gpus) for each in offers]
+    millicpus, memory_mb, gpus = (count * max(each) for each in zip(*held, strict=True))
+    if shape.tasks and count > 1 and not shape.exclusive:
+        tasks = max(shape.tasks, count)
+        by_node = 0 if shape.gpus_per_job else count * shape.gpus_per_node
+        gpus = min(gpus, shape.gpus_per_job + tasks * shape.gpus_per_task + by_node)
+        millicpus = min(
+            millicpus, tasks * shape.millicpus_per_task + gpus * shape.millicpus_per_gpu
+        )
+        if shape.memory_mb is None and shape.memory_per_gpu_mb is None:
+            on_one = (placement.demand(shape, node, 1, 1) for node in nodes)
+            memory_mb = min(memory_mb, max(-(-millicpus * m // cpu) for cpu, m, _ in on_one))
+    return Demand(millicpus, memory_mb, gpus)
 
 
 def _need_on(shape: Shape, node: Node, share: tuple[int, int]) -> Demand:
