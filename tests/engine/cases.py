@@ -8,9 +8,15 @@ from math import ceil
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+from app.engine.blockers import sentence
 from app.engine.changes import JobRunning, JobWaiting, NodeSet, PartitionSet
-from app.engine.model import Free, Node, Partition, Shape
+from app.engine.model import NO_END, Allocation, Free, Node, Partition, Shape
+from app.engine.planning import plan
 from app.engine.state import State
+from app.policy.presets import PRESETS
+
+NOW = 100_000.0
+FAIRSHARE, FCFS, EASY, LAUNCHPAD = map(PRESETS.get, ("fairshare", "fcfs", "easy", "launchpad"))
 
 repeatable = settings(
     derandomize=True,
@@ -42,8 +48,28 @@ def queue(*shapes):
     return [JobWaiting(job_id, each) for job_id, each in enumerate(shapes, start=1)]
 
 
-def as_running(start, array_id=None):
-    return JobRunning(start.job_id, start.allocations, array_id)
+def busy(job_id, name, cpus, left_s=NO_END, *, memory_mb=0, gpus=(), **fields):
+    held = (Allocation(name, 1, int(cpus * 1000), memory_mb, gpus),)
+    fields = {"partition": "main", "ends_at": min(NOW + left_s, NO_END)} | fields
+    return JobRunning(job_id, held, **fields)
+
+
+def started(state, policy=FAIRSHARE, now=NOW):
+    """The nodes of each job that starts."""
+    planned = plan(state, policy, now)
+    assert not planned.faults
+    return {each.job_id: "+".join(a.node for a in each.allocations) for each in planned.starts}
+
+
+def booked(state, policy=FAIRSHARE):
+    """How long each reserved job is to wait."""
+    return {job_id: each.start - NOW for job_id, each in plan(state, policy, NOW).bookings.items()}
+
+
+def reason(state, job_id, policy=FAIRSHARE):
+    job = state.waiting[job_id]
+    blocker = plan(state, policy, NOW).outlook.turn_of(job).blocker
+    return sentence(blocker, job.shape, {}, lambda moment: f"+{moment - NOW:g} s")
 
 
 @st.composite

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from app.engine.model import Allocation, Free
 from app.engine.placement import place
-from app.engine.pools import pools_for
+from app.engine.pools import narrowed, pools_for
 from tests.engine import cases
 from tests.engine.cases import node, repeatable, shape
 
@@ -73,11 +73,12 @@ def test_a_pool_never_mixes_images_gpu_types_or_real_and_simulated_nodes():
     ]
 
     def pools(**fields):
-        found = pools_for(shape(**fields), "main", nodes)
+        asked = shape(**fields)
+        found = narrowed(asked, pools_for(asked, "main", nodes), None)
         return ["".join(host.name for host in pool) for pool in found]
 
     assert pools() == ["c", "d", "eab"]
-    assert pools(may_use_local=False) == ["c", "d", "ab"]
+    assert pools(may_use_local=False, exclude_nodes=("a",)) == ["c", "d", "b"]
     assert pools(gpus_per_node=1) == ["a", "b"]
     assert pools(gpus_per_node=1, gpu_type="v100") == ["b"]
     assert pools(image="other") == ["c"]
