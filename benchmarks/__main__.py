@@ -4,9 +4,10 @@ import argparse
 import os
 import platform
 
-from benchmarks import embedded, production
+from benchmarks import embedded, engine, production
 
 BENCHMARKS = {
+    "pass": engine.large_pass,
     "start": embedded.submit_to_start,
     "idle": embedded.idle_cost,
     "take-on": production.take_on,
