@@ -22,7 +22,7 @@ from app.platform.errors import Forbidden, Refusal
 from app.policy import references, versions
 from app.scheduling import occupancy
 from app.site.cautions import cautions
-from app.site.document import FILE_KEYS, MAX_ENTRIES, Place, SiteFile
+from app.site.document import FILE_KEYS, MAX_ENTRIES, Place, SiteFile, policy_place
 from app.site.snapshot import Snapshot, in_file_terms, take_snapshot
 
 
@@ -52,6 +52,14 @@ def apply_site_file(tx: Tx, caller: Caller, file: SiteFile) -> Applied:
     work.apply_people()
     work.apply_rules()
     work.applied.warnings += cautions(file, catalog.load(tx))
+    return work.applied
+
+
+def apply_policy_file(tx: Tx, caller: Caller, file: SiteFile) -> Applied:
+    """Applies the file's policy alone. One that changes nothing makes no new version."""
+    caller.require_admin("change the policy")
+    work = _Application(tx, caller, file, take_snapshot(tx))
+    work.apply_policy()
     return work.applied
 
 
@@ -157,14 +165,20 @@ class _Application:
                 "storage tier", tier.name, self.now.storage_tiers.get(tier.name), tier
             ):
                 site.save_storage_tier(self.tx, self.caller, tier)
+        self.apply_policy()
+
+    def apply_policy(self) -> None:
         policy = self.wanted.policy
         if policy is None:
             return
         try:
             references.check(self.tx, policy)
         except Refusal as refusal:
-            place = ("policy", *(refusal.field or "").split("."))
-            raise self.file.refuse(place, refusal.message.partition(": ")[2]) from None
+            name, _, message = refusal.message.partition(": ")
+            place = policy_place(name)
+            if isinstance(place[-1], int):  # of a limit, the key is the kind of thing it names
+                place += (message.removeprefix("there is no ").split()[0],)
+            raise self.file.refuse(place, message) from None
         if self._differs("policy", policy.preset, self.now.policy, policy):
             versions.adopt(self.tx, self.caller, policy)
 
@@ -183,7 +197,9 @@ class _Application:
                 path[name] = None
                 name = parents.get(name)
             depths |= {each: depths[name] + n for n, each in enumerate(reversed(path), start=1)}
-        return sorted(enumerate(self.wanted.accounts), key=lambda each: depths[each[1].name])
+        zone = site.zone(self.tx)
+        specs = [entry.spec(zone) for entry in self.wanted.accounts]
+        return sorted(enumerate(specs), key=lambda each: depths[each[1].name])
 
     def _differs(self, kind: str, name: str, old: BaseModel | None, new: BaseModel) -> bool:
         """Whether the file changes a thing. If it does, records how."""

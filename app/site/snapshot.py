@@ -81,6 +81,12 @@ def export_site(tx: Tx, caller: Caller) -> str:
     return "\n".join(parts)
 
 
+def export_policy(policy: Policy) -> str:
+    """Its tables of a site file, without the settings that are at their defaults."""
+    settings = policy.model_dump(mode="json", exclude_defaults=True)
+    return tomli_w.dumps({"policy": {"preset": policy.preset} | settings})
+
+
 def in_file_terms(fields: dict[str, Any]) -> dict[str, Any]:
     def written(field: str, value: Any) -> Any:
         if field in FILE_KEYS and isinstance(value, int):
