@@ -1,4 +1,4 @@
-"""What became of this job?"""
+"""Why does this job wait, or what became of it?"""
 
 import re
 from contextlib import suppress
@@ -16,8 +16,11 @@ from app.pages.forms import Form, Posted
 from app.pages.queue import Tally
 from app.pages.rendering import is_refresh, link, redirect, render
 from app.pages.tail import Tail, read_tail
+from app.platform.database import Tx
 from app.platform.errors import NotFound
 from app.platform.tables import MAX_ID
+from app.scheduling import why
+from app.scheduling.schemas import Why
 from app.web.context import Context, Ctx
 
 router = APIRouter(prefix="/jobs/{reference}")
@@ -27,7 +30,7 @@ _ACTIONS = {"hold": control.hold, "release": control.release, "cancel": control.
 
 @router.get("")
 def show_job(reference: str, request: Request, caller: Who, context: Ctx) -> Response:
-    return _page(request, caller, context, reference)
+    return job_page(request, caller, context, reference)
 
 
 @router.get("/tail")
@@ -73,14 +76,17 @@ def act_on_job(
     """An array's id stands for all of its tasks, and a task's label for that one."""
     with form.checking(), context.database.write() as tx:
         _ACTIONS[action](tx, caller, reference)
-        job = views.get_job(tx, caller, reference)
-        if job.id == job.array_id and reference != job.label:
-            return redirect(link("/jobs", array_id=job.array_id))
-        return redirect(f"/jobs/{job.label}")
-    return _page(request, caller, context, reference, form)
+        return redirect(address_of(tx, caller, reference))
+    return job_page(request, caller, context, reference, form)
 
 
-def _page(
+def address_of(tx: Tx, caller: Caller, reference: str) -> str:
+    """The page of the job, or of the whole array, that a reference stands for."""
+    job = views.get_job(tx, caller, reference)
+    return link("/jobs", array_id=job.array_id) if job.array_states else f"/jobs/{job.label}"
+
+
+def job_page(
     request: Request, caller: Caller, context: Context, reference: str, form: Form | None = None
 ) -> Response:
     with context.database.read() as tx:
@@ -93,6 +99,7 @@ def _page(
                 script = views.get_script(tx, caller, reference)
         if job.array_id:
             array = Tally(views.count_by_state(tx, JobFilter(array_id=job.array_id)))
+        waits = why.explain(tx, job.label) if job.state == "pending" else None
         return render(
             request,
             tx,
@@ -100,6 +107,8 @@ def _page(
             form,
             job=job,
             array=array,
+            why=waits,
+            sentence=_with_links(waits) if waits else [],
             private=private,
             script=script,
             tail=tail,
@@ -108,3 +117,14 @@ def _page(
             events=views.list_events(tx, reference),
             charged=usage.job_usage(tx, reference),
         )
+
+
+def _with_links(waits: Why) -> list[tuple[str, bool]]:
+    """Its reason in pieces, each with whether it is the label of a job in the way."""
+    label = "|".join(map(re.escape, waits.blocking_jobs))
+    listed = rf"\b[Jj]obs? ((?:(?:{label})\b(?:, | and )?)+)"
+    if not label or not (found := re.search(listed, waits.reason)):
+        return [(waits.reason, False)]
+    start, end = found.span(1)
+    pieces = [waits.reason[:start], *re.split("(, | and )", found[1]), waits.reason[end:]]
+    return [(piece, piece in waits.blocking_jobs) for piece in pieces]

@@ -4,6 +4,7 @@ from typing import get_args
 
 from fastapi import APIRouter, Request, Response
 
+from app.formats import hostlist
 from app.inventory import catalog, nodes
 from app.inventory.schemas import OptionalReason, Reason
 from app.pages.access import Who
@@ -11,7 +12,7 @@ from app.pages.forms import Form, Posted
 from app.pages.rendering import redirect, render
 from app.platform.database import Database
 from app.platform.errors import Invalid
-from app.scheduling import occupancy
+from app.scheduling import occupancy, reservations
 from app.scheduling.schemas import NodeFilter, NodeState
 from app.web import filters
 from app.web.context import Db
@@ -80,4 +81,7 @@ def change_service(name: str, request: Request, caller: Who, db: Db, form: Poste
 
 def _page(request: Request, db: Database, name: str, form: Form | None = None) -> Response:
     with db.read() as tx:
-        return render(request, tx, "node.html", form, node=occupancy.get_node(tx, name))
+        node = occupancy.get_node(tx, name)
+        ahead = reservations.list_reservations(tx)
+        windows = [each for each in ahead if node.name in hostlist.expand(each.nodes)]
+        return render(request, tx, "node.html", form, node=node, windows=windows)

@@ -2,16 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
 
-from app.identity import accounts, tokens, users
+from app.formats.errors import FormatError
+from app.formats.moments import parse_moment
+from app.identity import accounts, standing, tokens, users
 from app.identity.caller import Caller
-from app.identity.schemas import AccountView, SignInLink, UserSpec
+from app.identity.schemas import AccountChange, AccountView, SignInLink, UserSpec
+from app.inventory import site
 from app.pages.access import Who
 from app.pages.forms import Form, Posted
-from app.pages.rendering import render
-from app.platform.database import Database
+from app.pages.rendering import redirect, render
+from app.platform.database import Database, Tx
+from app.platform.errors import Invalid
 from app.web.context import Db, base_url
 
 router = APIRouter(prefix="/people")
@@ -46,6 +51,32 @@ def create_link(name: str, request: Request, caller: Who, db: Db) -> Response:
     return _page(request, caller, db, issued=(name, made))
 
 
+@router.post("/standing")
+def set_standing(request: Request, caller: Who, db: Db, form: Posted) -> Response:
+    """Suspends an account or lets it run again, and sets or clears its expiry."""
+    caller.require_admin("change accounts")
+    with form.checking("expires_at"), db.write() as tx:
+        expires_at = _expiry(tx, form["expires_at"].strip())
+        change = AccountChange(suspended=bool(form["suspended"]), expires_at=expires_at)
+        accounts.change_account(tx, caller, form["account"], change)
+        return redirect("/people#accounts")
+    return _page(request, caller, db, form)
+
+
+def _expiry(tx: Tx, text: str) -> datetime | None:
+    try:
+        return parse_moment(text, tx.now.astimezone(site.zone(tx))) if text else None
+    except FormatError as error:
+        raise Invalid(str(error), field="expires_at") from None
+
+
+def _standing_form(tx: Tx, name: str) -> Form:
+    account = accounts.get_account(tx, name)
+    at = account.expires_at and account.expires_at.astimezone(site.zone(tx))
+    expiry = f"{at:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00") if at else ""
+    return Form({"account": name, "suspended": "1" * account.suspended, "expires_at": expiry})
+
+
 def _page(
     request: Request,
     caller: Caller,
@@ -56,7 +87,18 @@ def _page(
     with db.read() as tx:
         page = users.list_users(tx, caller, PAGE_SIZE, request.query_params.get("cursor"))
         tree = _in_tree_order(accounts.list_accounts(tx))
-        return render(request, tx, "people.html", form, page=page, tree=tree, issued=issued)
+        if form is None and (name := request.query_params.get("account")):
+            form = _standing_form(tx, name)
+        return render(
+            request,
+            tx,
+            "people.html",
+            form,
+            page=page,
+            tree=tree,
+            standings=standing.load(tx),
+            issued=issued,
+        )
 
 
 def _in_tree_order(listed: Sequence[AccountView]) -> list[tuple[int, AccountView]]:

@@ -7,12 +7,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from app.identity import accounts
+from app.identity.caller import Caller
 from app.inventory import catalog
 from app.jobs import states, views
-from app.jobs.schemas import JobFilter
+from app.jobs.schemas import JobFilter, JobView
 from app.pages.access import Who
 from app.pages.forms import Form
 from app.pages.rendering import render
+from app.platform.database import Tx
 from app.platform.tables import MAX_ID
 from app.web import filters
 from app.web.context import Db
@@ -41,6 +43,15 @@ class Tally:
         return sum(self.by_state.get(state, 0) for state in chosen or states.STATES)
 
 
+@dataclass(frozen=True)
+class Array:
+    task: JobView
+    """Its last."""
+    tally: Tally
+    private: bool
+    may_manage: bool
+
+
 @router.get("/jobs")
 def show_queue(
     request: Request,
@@ -66,6 +77,7 @@ def show_queue(
     chosen = any_state.model_copy(update={"states": wanted})
     with db.read() as tx:
         tally = Tally(views.count_by_state(tx, any_state))
+        listing = views.list_jobs if array_id else views.list_folded
         tabs = []
         for label, value in _TABS.items():
             covered = filters.job_states([value])
@@ -75,7 +87,8 @@ def show_queue(
             tx,
             "queue.html",
             Form(dict(request.query_params)),
-            page=views.list_jobs(tx, caller, chosen, PAGE_SIZE, cursor),
+            page=listing(tx, caller, chosen, PAGE_SIZE, cursor),
+            array=_array(tx, caller, array_id) if array_id else None,
             tally=tally,
             total=tally.of(*wanted),
             tabs=tabs,
@@ -84,3 +97,12 @@ def show_queue(
             account_names=[each.name for each in accounts.list_accounts(tx)],
             partition_names=list(catalog.load(tx).partitions),
         )
+
+
+def _array(tx: Tx, caller: Caller, array_id: int) -> Array | None:
+    for task in views.list_folded(tx, caller, JobFilter(array_id=array_id), 1).items:
+        if task.array_states:
+            tally = Tally({str(state): count for state, count in task.array_states.items()})
+            private = caller.is_admin or caller.name == task.user
+            return Array(task, tally, private, views.may_manage(tx, caller, task.label))
+    return None

@@ -9,11 +9,14 @@ from app.pages import (
     agents,
     home,
     job,
+    job_change,
     nodes,
     partitions,
     people,
+    policy,
     profile,
     queue,
+    reservations,
     sign_in,
     submit,
     usage,
@@ -26,8 +29,11 @@ from app.web.context import context_of
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin)])
 router.include_router(sign_in.public)
-# `submit` comes before `job`, which would take the "new" of /jobs/new for a job's label.
-for page in (sign_in, home, queue, submit, job, partitions, nodes, agents, usage, profile, people):
+# These come before `job`, which would take "new" for a job's label, and "change" for an action.
+for page in (
+    *(sign_in, home, queue, submit, job_change, job),
+    *(partitions, nodes, agents, policy, reservations, usage, profile, people),
+):
     router.include_router(page.router, dependencies=[Depends(signed_in)])
 
 

@@ -1,23 +1,19 @@
 """The form that submits a script, with a preview of what would become of it."""
 
 import hashlib
-import re
 import secrets
-from collections.abc import Callable, Mapping
-from typing import Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from app.formats import units
 from app.formats.errors import FormatError
-from app.formats.messages import shown
 from app.formats.script import MAX_SCRIPT_BYTES
 from app.formats.text import decode_text
 from app.identity import accounts, users
 from app.identity.caller import Caller
 from app.jobs.schemas import JobRequest
 from app.jobs.submitting import Submit
+from app.pages import job_fields
 from app.pages.access import Who
 from app.pages.forms import Form, Posted
 from app.pages.rendering import is_refresh, redirect, render
@@ -45,36 +41,9 @@ echo "Done."
 _TOO_LONG = (
     f"A script may be at most {MAX_SCRIPT_BYTES >> 20} MiB. Keep data in files that it reads."
 )
-_CPUS = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9})?|\.[0-9]{1,9}")
-_GPUS = re.compile(r"(?:gpu:)?(?:([\w.-]+):)?([0-9]{1,9})")
-
-
-def _cpus(text: str) -> dict[str, Any]:
-    if not _CPUS.fullmatch(text):
-        raise FormatError(f"{shown(text)} is not a number of CPUs. Write one such as 4 or 0.5.")
-    return {"cpus_per_task": float(text)}
-
-
-def _gpus(text: str) -> dict[str, Any]:
-    if not (match := _GPUS.fullmatch(text)):
-        raise FormatError(f"{shown(text)} is not a number of GPUs. Write one such as 2 or a100:2.")
-    return {"gpus": int(match[2]), "gpu_type": match[1]}
-
-
-_TYPED: Mapping[str, Callable[[str], dict[str, Any]]] = {
-    "time": lambda text: {"time_limit_s": units.parse_duration(text)},
-    "memory": lambda text: {"memory_mb": units.parse_memory_mb(text)},
-    "cpus": _cpus,
-    "gpus": _gpus,
-}
-_FIELDS = ("script", "name", "account", "partition", *_TYPED)
-_SHOWN_AT = {
-    "time_limit_s": "time",
-    "memory_mb": "memory",
-    "cpus_per_task": "cpus",
-    "gpu_type": "gpus",
-    "script_name": "script",
-}
+_OVERRIDES = ("name", "account", "partition", "qos", *job_fields.COVERS)
+_FIELDS = ("script", *_OVERRIDES)
+_SHOWN_AT = job_fields.SHOWN_AT | {"script_name": "script"}
 
 
 @router.get("/jobs/new")
@@ -100,12 +69,7 @@ def _read(form: Form) -> JobRequest | None:
         form.refuse("script", _TOO_LONG)
     elif not form["script"].strip():
         form.refuse("script", "Paste a script, or choose a file.")
-    fields: dict[str, Any] = form.filled("name", "account", "partition", "script_name")
-    for name, text in form.filled(*_TYPED).items():
-        try:
-            fields |= _TYPED[name](text)
-        except FormatError as error:
-            form.refuse(name, str(error))
+    fields = job_fields.read(form, (*_OVERRIDES, "script_name"))
     if not form.errors:
         with form.checking(*_FIELDS, aliases=_SHOWN_AT):
             return JobRequest(script=form["script"], **fields)
@@ -156,5 +120,6 @@ def _page(
             preview=previewed,
             idempotency_key=secrets.token_urlsafe(16),
             account_names=[a.name for a in accounts.list_accounts(tx)] if caller.is_admin else own,
+            qos_names=job_fields.qos_names(tx),
             partitions=[each for each in partitions.list_partitions(tx, caller) if each.permitted],
         )

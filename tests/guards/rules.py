@@ -128,6 +128,18 @@ BY_SESSION = {
     "GET /jobs/{reference}/tail": Rule(OWNER, _RUNNING),
     "GET /jobs/{reference}/output": Rule(OWNER, _RUNNING),
     "POST /jobs/{reference}/{action}": Rule(MANAGERS, _RUNNING | {"action": "cancel"}),
+    "GET /jobs/{reference}/change": Rule(OWNER, _HELD),
+    "POST /jobs/{reference}/change": Rule(OWNER, _HELD, {"time": "5"}),
+    "POST /jobs/{reference}/advice": Rule(OWNER, _HELD, {"change": '{"time_limit_s": 60}'}),
+    "POST /jobs/{reference}/retry": Rule(OWNER, _FAILED),
+    "GET /policy": Rule(USERS),
+    "GET /policy/edit": Rule(ADMIN),
+    "POST /policy/edit": Rule(ADMIN, body={"policy": 'preset = "fcfs"', "version": "1"}),
+    "GET /reservations": Rule(USERS),
+    "POST /reservations": Rule(
+        ADMIN, body={"kind": "maintenance", "name": "new", "ends_at": "now+1hour"}
+    ),
+    "POST /reservations/{name}/end": Rule(ADMIN, {"name": "later"}),
     "GET /partitions": Rule(USERS),
     "GET /nodes": Rule(USERS),
     "GET /nodes/{name}": Rule(USERS, _NODE),
@@ -145,5 +157,6 @@ BY_SESSION = {
     "POST /profile/tokens/{id}/revoke": Rule(frozenset({"owner"}), {"id": "<token>"}, hidden=True),
     "GET /people": Rule(ADMIN),
     "POST /people": Rule(ADMIN, body={"name": "new"}),
+    "POST /people/standing": Rule(ADMIN, body={"account": "lab", "suspended": "1"}),
     "POST /people/{name}/sign-in-link": Rule(ADMIN, _OWNER),
 }

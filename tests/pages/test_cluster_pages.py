@@ -13,7 +13,7 @@ def test_partitions_show_what_is_free_and_who_may_use_them(cluster, owner, visit
     cluster.settle()
     said = visitor("owner").read("/partitions")
     assert "gpu simulated 2 nodes. 15 of 16 5 of 8 a100" in said
-    assert "local admins only" in said
+    assert "local closed to you" in said
 
 
 def test_nodes_show_who_holds_each_gpu(cluster, owner, visitor):

@@ -46,12 +46,15 @@ def test_the_queue_is_filtered_by_its_address(cluster, owner, visitor):
         assert labels(visitor("owner").get(f"/jobs?{query}")) == list(wanted), query
 
 
-def test_the_next_page_of_the_queue_keeps_its_filters(owner, visitor):
+def test_the_next_page_of_the_queue_keeps_its_filters(owner, visitor, monkeypatch):
     owner.submit(name="other", hold=True)
-    owner.submit(name="sweep", hold=True, array=f"1-{queue.PAGE_SIZE + 1}")
-    first = visitor("owner").get("/jobs", name="sweep")
-    following = html.unescape(re.search('rel="next" href="([^"]*)"', first.text)[1])
-    assert labels(visitor("owner").get(following)) == ["2_1"]
+    for _ in range(3):
+        owner.submit(name="sweep", hold=True, array="1-3")
+    monkeypatch.setattr(queue, "PAGE_SIZE", 2)
+    for query, rest in ({"name": "sweep"}, ["2"]), ({"array_id": 2}, ["2_1"]):
+        first = visitor("owner").get("/jobs", **query)
+        following = html.unescape(re.search('rel="next" href="([^"]*)"', first.text)[1])
+        assert labels(visitor("owner").get(following)) == rest
 
 
 def test_a_waiting_job_says_why_in_the_queue_and_on_its_page(cluster, owner, visitor):
