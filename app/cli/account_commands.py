@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -10,6 +12,7 @@ from app.cli import display, inputs
 from app.cli.client import Body, connect, given, path
 from app.cli.display import Json
 from app.cli.errors import Failure
+from app.formats.moments import parse_moment
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Parent = Annotated[str | None, typer.Option(help="The account above it; empty for none.")]
@@ -18,10 +21,10 @@ Users = Annotated[list[str] | None, typer.Option(metavar="USERS")]
 
 
 def register(cli: typer.Typer) -> None:
-    account = typer.Typer(help="List, add and change accounts.", no_args_is_help=True)
+    account = typer.Typer(help="List, add, change and suspend accounts.", no_args_is_help=True)
     account.command("list")(list_accounts)
-    account.command()(add)
-    account.command()(change)
+    for command in (add, change, suspend, resume, expire):
+        account.command()(command)
     cli.add_typer(account, name="account")
 
 
@@ -36,6 +39,7 @@ def list_accounts(as_json: Json = False) -> None:
             "SHARES": f"{account['shares']:,}",
             "PIS": ", ".join(account["pis"]),
             "MEMBERS": ", ".join(account["members"]),
+            "STANDING": _standing(account),
             "DESCRIPTION": account["description"],
         }
         for depth, account in _in_tree_order(page["items"])
@@ -89,6 +93,50 @@ def change(
         changes["members"] = sorted({*now["members"], *inputs.listed(add_member)} - leaving)
         changes["pis"] = sorted({*now["pis"], *inputs.listed(add_pi)} - leaving - stepping_down)
     display.answer(client.patch(route, changes), f"Changed account {name}.", as_json=as_json)
+
+
+def suspend(name: Name, as_json: Json = False) -> None:
+    """Refuse the jobs of an account and those below it, and start none. Running ones go on."""
+    account = connect().patch(path("accounts", name), {"suspended": True})
+    display.answer(account, f"Suspended account {name}.", as_json=as_json)
+
+
+def resume(name: Name, as_json: Json = False) -> None:
+    """Lift an account's suspension."""
+    account = connect().patch(path("accounts", name), {"suspended": False})
+    if _has_expired(account):
+        display.warn([f"It has expired too. `fairgate account expire {name} never` lifts that."])
+    display.answer(account, f"Resumed account {name}.", as_json=as_json)
+
+
+def expire(
+    name: Name,
+    when: Annotated[str, typer.Argument(metavar="WHEN", help="Such as 2030-01-31, now or never.")],
+    as_json: Json = False,
+) -> None:
+    """Set when an account stops running jobs. A date is that day's start in the site's zone."""
+    client, at = connect(), None
+    if when.lower() != "never":
+        now = datetime.now(ZoneInfo(client.get("/site")["timezone"]))
+        at = parse_moment(when, now).isoformat()
+    account = client.patch(path("accounts", name), {"expires_at": at})
+    display.answer(
+        account, f"Account {name} {_expiry(account) or 'never expires'}.", as_json=as_json
+    )
+
+
+def _has_expired(account: Body) -> bool:
+    at = account["expires_at"]
+    return bool(at) and datetime.fromisoformat(at) <= datetime.now(UTC)
+
+
+def _expiry(account: Body) -> str | None:
+    at = display.moment(account["expires_at"])
+    return at and f"{'expired' if _has_expired(account) else 'expires'} {at}"
+
+
+def _standing(account: Body) -> str:
+    return ", ".join(filter(None, [account["suspended"] and "suspended", _expiry(account)]))
 
 
 def _in_tree_order(accounts: Sequence[Body]) -> Iterator[tuple[int, Body]]:

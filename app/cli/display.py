@@ -66,6 +66,15 @@ def moment(text: str | None) -> str | None:
     return text and f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
+def brief_moment(text: str | None) -> str | None:
+    """For a column: to the minute, and with no more of the date than tells it from today."""
+    if not text:
+        return None
+    at, today = datetime.fromisoformat(text).astimezone(), datetime.now().astimezone()
+    day = "" if at.date() == today.date() else "%m-%d " if at.year == today.year else "%Y-%m-%d "
+    return at.strftime(f"{day}%H:%M")
+
+
 def number(value: float) -> str:
     return f"{value:,.3f}".rstrip("0").removesuffix(".")
 

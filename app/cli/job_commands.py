@@ -1,4 +1,4 @@
-"""`jobs`, `show`, `output`, `hold`, `release` and `cancel`."""
+"""`jobs`, `show`, `output`, `hold`, `release`, `cancel`, `retry` and `checkpoint`."""
 
 from typing import Annotated
 
@@ -7,6 +7,7 @@ import typer
 from app.cli import display, following, inputs, job_views
 from app.cli.client import Body, connect, path
 from app.cli.display import Json
+from app.cli.errors import Failure
 from app.cli.several import for_each
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="Such as 15, or 15_2 for an array's task.")]
@@ -16,7 +17,7 @@ Ids = Annotated[
 
 
 def register(cli: typer.Typer) -> None:
-    for command in (jobs, show, output, hold, release, cancel):
+    for command in (jobs, show, output, hold, release, cancel, retry, checkpoint):
         cli.command()(command)
 
 
@@ -31,13 +32,14 @@ def jobs(
     partition: Annotated[str | None, typer.Option("--partition", "-p")] = None,
     name: Annotated[str | None, typer.Option("--name", "-n", help="Any part of it.")] = None,
     array: Annotated[int | None, typer.Option(help="The tasks of this array.")] = None,
+    tasks: Annotated[bool, typer.Option("--tasks", "-r", help="A row for each task.")] = False,
     since: Annotated[str | None, typer.Option(help="Submitted from this date or time.")] = None,
     until: Annotated[str | None, typer.Option(help="Submitted before this one.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 1000,
     cursor: Annotated[str | None, typer.Option(help="The `next` of an earlier answer.")] = None,
     as_json: Json = False,
 ) -> None:
-    """List the jobs that are waiting or running, newest first."""
+    """List the jobs that are waiting or running, newest first. An array is one row."""
     if mine and user:
         raise typer.BadParameter("give --me or --user, not both.")
     client = connect()
@@ -49,6 +51,7 @@ def jobs(
         partition=partition,
         name=name,
         array_id=array,
+        fold_arrays=not tasks and array is None,
         since=since,
         until=until,
         limit=limit,
@@ -107,6 +110,32 @@ def release(ids: Ids, as_json: Json = False) -> None:
 def cancel(ids: Ids, as_json: Json = False) -> None:
     """End jobs, waiting or running."""
     _control(ids, "cancel", "Cancelled", as_json=as_json)
+
+
+def retry(ids: Ids, as_json: Json = False) -> None:
+    """Queue failed jobs again. Of an array, only the tasks that failed."""
+
+    def report(name: str, job: Body) -> None:
+        what = "the failed tasks of array" if job["array_states"] else "job"
+        display.say(f"Queued {what} {name} again.")
+
+    client = connect()
+    names = inputs.listed(ids) or ids
+    for_each(names, lambda name: client.post(path("jobs", name, "retry")), report, as_json=as_json)
+
+
+def checkpoint(
+    job: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", envvar="FAIRGATE_JOB_LABEL", help="By default, this job."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Report that a running job has just saved its work, which preemption takes into account."""
+    if not job:
+        raise Failure("Name the job. Inside one, FAIRGATE_JOB_LABEL does that.")
+    found = connect().post(path("jobs", job, "checkpoint"))
+    display.answer(found, f"Recorded a checkpoint of job {found['label']}.", as_json=as_json)
 
 
 def _control(ids: list[str], action: str, done: str, *, as_json: bool) -> None:

@@ -13,20 +13,31 @@ _NOT_RUN = "simulated nodes do not run the script"
 
 
 def print_queue(jobs: Sequence[Body], empty: str) -> None:
-    rows = [
-        {
-            "JOB": job["label"],
-            "NAME": job["name"],
-            "USER": job["user"],
-            "PARTITION": job["partition"],
-            "STATE": job["state"],
-            "TIME": job["elapsed_s"] and format_duration(round(job["elapsed_s"])),
-            "WHERE/WHY": _where_or_why(job),
-        }
-        for job in jobs
-    ]
+    rows = [_row(job) | (_as_array(job) if job["array_states"] else {}) for job in jobs]
     elastic = {"NAME", "USER", "PARTITION", "WHERE/WHY"}
-    display.table(rows, empty=empty, right={"TIME"}, elastic=elastic)
+    display.table(rows, empty=empty, right={"TIME", "START"}, elastic=elastic)
+
+
+def _row(job: Body) -> dict[str, object]:
+    return {
+        "JOB": job["label"],
+        "NAME": job["name"],
+        "USER": job["user"],
+        "PARTITION": job["partition"],
+        "STATE": job["state"],
+        "TIME": job["elapsed_s"] and format_duration(round(job["elapsed_s"])),
+        "START": display.brief_moment(job["estimated_start"]),
+        "WHERE/WHY": _marked(job, _where_or_why(job)),
+    }
+
+
+def _as_array(job: Body) -> dict[str, object]:
+    summary = _marked(job, _tasks(job))
+    return {"JOB": job["array_id"], "STATE": "array", "TIME": None, "WHERE/WHY": summary}
+
+
+def _tasks(job: Body) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in (job["array_states"] or {}).items())
 
 
 def print_job(job: Body) -> None:
@@ -34,14 +45,18 @@ def print_job(job: Body) -> None:
         {
             "Job": job["label"],
             "State": job["state"] + (f" ({_NOT_RUN})" if job["mock"] else ""),
+            "Synthetic": "made up for the demo; nobody submitted it" if job["synthetic"] else None,
             "Reason": job["reason"],
+            "Array's tasks": _tasks(job),
             "Exit code": job["exit_code"],
             "User": job["user"],
             **_request(job),
             "On nodes": hostlist.fold(job["node_names"]),
             "Submitted": moment(job["submitted_at"]),
             "Expected start": moment(job["estimated_start"]),
+            "First estimate": moment(job["first_estimate"]),
             "Started": moment(job["started_at"]),
+            "Last checkpoint": moment(job["checkpoint_at"]),
             "Ended": moment(job["ended_at"]),
             "Elapsed": job["elapsed_s"] and human_duration(job["elapsed_s"]),
             "Attempts": job["attempt_count"] if job["attempt_count"] > 1 else None,
@@ -52,18 +67,37 @@ def print_job(job: Body) -> None:
 
 def print_preview(preview: Body) -> None:
     job, quote = preview["job"], preview["quote"]
-    start = "now" if quote["starts_now"] else moment(quote["estimated_start"]) or "after a wait"
     cost = f"{number(quote['billing_units_per_hour'])} billing units an hour"
     if quote["max_billing_units"] is not None:
         cost += f", at most {number(quote['max_billing_units'])}"
     display.details(
         {
             **_request(job),
-            "Starts": ("when released" if job["hold"] else start)
+            "Starts": ("when released" if job["hold"] else _start(quote))
             + (f" ({_NOT_RUN})" if job["mock"] else ""),
+            "Why it waits": None if job["hold"] else quote["reason"],
             "Cost": cost + (" for each task" if job["array"] else ""),
         }
     )
+    if quote["partitions"] and not (job["hold"] or job["dependency"]):
+        display.say()
+        display.table([_in_partition(each) for each in quote["partitions"]], empty="")
+
+
+def _start(estimate: Body) -> str:
+    return (
+        "now" if estimate["starts_now"] else moment(estimate["estimated_start"]) or "after a wait"
+    )
+
+
+def _in_partition(estimate: Body) -> dict[str, object]:
+    limit_s = estimate["time_limit_s"]
+    return {
+        "FITS IN": estimate["partition"],
+        "STARTS": _start(estimate),
+        "TIME LIMIT": human_duration(limit_s) if limit_s else "none",
+        "NOTE": SIMULATED if estimate["mock"] else None,
+    }
 
 
 def submitted_id(job: Body) -> str:
@@ -82,9 +116,13 @@ def submitted(job: Body) -> str:
 
 def _where_or_why(job: Body) -> str:
     on_nodes = job["state"] in ("starting", "running", "completed")
-    text = (None if on_nodes else job["reason"]) or hostlist.fold(job["node_names"])
-    # The mark comes first, where a narrow terminal does not cut it off.
-    return f"{SIMULATED}: {text}".removesuffix(": ") if job["mock"] else text
+    return (None if on_nodes else job["reason"]) or hostlist.fold(job["node_names"])
+
+
+def _marked(job: Body, text: str) -> str:
+    """The mark comes first, where a narrow terminal does not cut it off."""
+    mark = "synthetic" if job["synthetic"] else SIMULATED if job["mock"] else None
+    return ": ".join(filter(None, [mark, text]))
 
 
 def _request(job: Body) -> dict[str, object]:
@@ -104,7 +142,10 @@ def _request(job: Body) -> dict[str, object]:
         "Exclusive": "yes" if job["exclusive"] else None,
         "Time limit": human_duration(limit_s) if limit_s else "none",
         "Array": job["array"],
+        "Throttle": job["array_throttle"] and f"{plural(job['array_throttle'], 'task')} at once",
         "Dependency": job["dependency"],
+        "Licences": job["licenses"],
+        "Reservation": job["reservation"],
         "Constraint": job["constraint"],
         "Required nodes": job["node_list"],
         "Excluded nodes": job["exclude_nodes"],

@@ -11,15 +11,19 @@ import typer
 from app.cli import (
     account_commands,
     agent_commands,
+    change_commands,
     display,
     job_commands,
     login_commands,
     node_commands,
+    policy_commands,
+    reservation_commands,
     server_commands,
     site_commands,
     submit_commands,
     usage_commands,
     user_commands,
+    why_commands,
 )
 from app.cli.errors import Failure
 from app.formats.errors import FormatError
@@ -36,7 +40,11 @@ for commands in (
     login_commands,
     submit_commands,
     job_commands,
+    why_commands,
+    change_commands,
     node_commands,
+    policy_commands,
+    reservation_commands,
     usage_commands,
     user_commands,
     account_commands,

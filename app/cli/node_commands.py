@@ -207,6 +207,9 @@ def _marks(partition: Body) -> str:
     marks = {
         SIMULATED: partition["mock"],
         "default": partition["default"],
+        "dedicated": partition["dedicated"],
+        "preemptible": partition["preemptible"],
+        "overcommits": partition["overcommit_for_gpus"],
         "not permitted": not partition["permitted"],
     }
     return ", ".join(mark for mark, applies in marks.items() if applies)

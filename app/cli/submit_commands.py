@@ -30,10 +30,10 @@ are those of sbatch (-p, -A, -J, -t, -N, -n, -c, --mem, --gres, --array and the 
 def register(cli: typer.Typer) -> None:
     for command in (submit, preview):
         text = f"{command.__doc__}\n{_FLAGS}"
-        cli.command(cls=_Unparsed, options_metavar=_USAGE, help=text)(command)
+        cli.command(cls=Unparsed, options_metavar=_USAGE, help=text)(command)
 
 
-class _Unparsed(TyperCommand):
+class Unparsed(TyperCommand):
     """Hands over the words as typed, since sbatch's rules for them are not Typer's."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -64,7 +64,7 @@ def submit(context: typer.Context) -> None:
 
 
 def preview(context: typer.Context) -> None:
-    """Show what a job would get and cost, and submit nothing."""
+    """Show what a job would get and cost and when it would start, and submit nothing."""
     _preview(_command_line(context))
 
 

@@ -71,4 +71,4 @@ class Shell:
 
 def rows(table):
     """A table's rows as lists of words, by their first word."""
-    return {line.split()[0]: line.split()[1:] for line in table.splitlines()}
+    return {line.split()[0]: line.split()[1:] for line in table.splitlines() if line}
