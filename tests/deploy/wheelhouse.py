@@ -3,13 +3,18 @@
 import os
 import tomllib
 import zipfile
+from contextlib import suppress
 from importlib.metadata import distribution
+from importlib.util import cache_from_source
+from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from tests.deploy.shipped import ROOT
 
 _ADDED_BY_PIP = ("INSTALLER", "REQUESTED", "direct_url.json")
+_UNCHECKED = (1).to_bytes(12, "little")
+"""A bytecode header (PEP 552) that outlives a change of its source's modification time."""
 
 
 def without_index(environment):
@@ -51,3 +56,12 @@ def _pack(installed, folder):
         for file in installed.files:
             if ".." not in file.parts and file.suffix != ".pyc" and file.name not in _ADDED_BY_PIP:
                 wheel.write(file.locate(), file)
+                if file.suffix == ".py":
+                    _pack_bytecode(wheel, file)
+
+
+def _pack_bytecode(wheel, file):
+    """Or each new virtual environment would compile the same libraries again."""
+    with suppress(FileNotFoundError):
+        compiled = Path(cache_from_source(file.locate())).read_bytes()
+        wheel.writestr(cache_from_source(file), compiled[:4] + _UNCHECKED + compiled[16:])
