@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 import sys
 from contextlib import ExitStack, closing
@@ -13,11 +12,9 @@ sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.support")
 
 from app.platform import collector  # noqa: E402
-from app.platform.database import Database  # noqa: E402
-from app.platform.migrate import migrate  # noqa: E402
-from app.platform.wakeups import DirectWaker  # noqa: E402
-from tests.support import invariants, shortcuts  # noqa: E402
+from tests.support import invariants, sharing, shortcuts  # noqa: E402
 from tests.support.cluster import SITE, Cluster  # noqa: E402
+from tests.support.databases import PostgresTemplates, SqliteTemplates  # noqa: E402
 from tests.support.live import BACKENDS  # noqa: E402
 from tests.support.servers import Postgres  # noqa: E402
 
@@ -31,10 +28,17 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+    shared_out = hasattr(config, "workerinput")
+    if shared_out:
+        sharing.group(items)  # before xdist reads the marks
+    yield
+    if shared_out:
+        sharing.put_slow_first(items)  # after pytest has ordered them by fixture
 
 
 def pytest_collection_finish():
@@ -48,12 +52,6 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"--all allows no skip, and this test {report.longrepr[2]}"
     return report
-
-
-def _migrated(url):
-    with closing(Database(url, DirectWaker())) as database:
-        migrate(database)
-    return url
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -70,15 +68,13 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def postgres_template(postgres):
-    return _migrated(postgres.new_database()).rpartition("/")[2]
+def sqlite_templates(tmp_path_factory):
+    return SqliteTemplates(tmp_path_factory.mktemp("templates"))
 
 
 @pytest.fixture(scope="session")
-def sqlite_template(tmp_path_factory):
-    path = tmp_path_factory.mktemp("template") / "fairgate.db"
-    _migrated(f"sqlite:///{path}")
-    return path
+def postgresql_templates(postgres):
+    return PostgresTemplates(postgres)
 
 
 @pytest.fixture(params=BACKENDS)
@@ -90,6 +86,7 @@ def backend(request):
 def make_cluster(request, backend, tmp_path):
     """Makes clusters on either database. Each has its invariants checked when the test ends."""
     numbers = count()
+    templates = request.getfixturevalue(f"{backend}_templates")
 
     def check(cluster):
         cluster.schedule()
@@ -97,15 +94,13 @@ def make_cluster(request, backend, tmp_path):
         invariants.check_rebuilt_equals_incremental(cluster.database, cluster.scheduler)
 
     def make(site=SITE, *, demo=False):
-        folder = tmp_path / f"cluster{next(numbers)}"
+        number = next(numbers)
+        folder = tmp_path / f"cluster{number}"
         folder.mkdir()
-        if backend == "sqlite":
-            url = f"sqlite:///{shutil.copy(request.getfixturevalue('sqlite_template'), folder)}"
-        else:
-            server = request.getfixturevalue("postgres")
-            url = server.new_database(request.getfixturevalue("postgres_template"))
-            stack.callback(server.drop_database, url)
-        cluster = stack.enter_context(closing(Cluster(url, folder, site, demo=demo)))
+        ready = (site, demo, number) == (SITE, False, 0)  # so two clusters never share a secret
+        url = stack.enter_context(templates.copy("site" if ready else "empty", folder))
+        cluster = Cluster(url, folder, None if ready else site, demo=demo)
+        stack.enter_context(closing(cluster))
         stack.callback(check, cluster)
         return cluster
 

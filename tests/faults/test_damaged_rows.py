@@ -18,7 +18,7 @@ from app.platform.wakeups import DirectWaker
 from app.scheduling.scheduler import Scheduler
 from app.web.context import Context
 from tests.support.cluster import Cluster
-from tests.support.databases import empty_database
+from tests.support.databases import site_database
 
 LISTS = ("/jobs", "/nodes", "/partitions", "/usage")
 PAGES = ("/", "/jobs", "/nodes", "/partitions")
@@ -55,8 +55,8 @@ DAMAGE = {
 def cluster(request, backend, tmp_path):
     """Unlike the usual one, it leaves the tables unchecked at the end: they are damaged."""
     with (
-        empty_database(request, backend, tmp_path) as url,
-        closing(Cluster(url, tmp_path)) as cluster,
+        site_database(request, backend, tmp_path) as url,
+        closing(Cluster(url, tmp_path, site=None)) as cluster,
     ):
         yield cluster
 

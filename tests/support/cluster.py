@@ -48,6 +48,11 @@ class Clock:
         return (self.now - START).total_seconds()
 
 
+def set_up(database, site=SITE, *, demo=False):
+    with database.write() as tx:
+        setup.set_up(tx, read_site_file(site), demo=demo)
+
+
 class Agent:
     """Speaks the protocol: by itself in `turn`, or as a test tells it to."""
 
@@ -101,7 +106,7 @@ class Agent:
 
 class Cluster:
     def __init__(self, database_url, folder, site=SITE, *, demo=False):
-        """`database_url` names a database that is migrated and empty."""
+        """The database is migrated and empty or, if `site` is None, has been through `set_up`."""
         self.clock = Clock()
         self.settings = Settings(data_dir=folder, database_url=database_url)
         self.database = Database(database_url, DirectWaker(), self.clock)
@@ -112,8 +117,9 @@ class Cluster:
         self.app.state.context = Context(self.runtime)
         self.http = self.browser()
         self._users = {}
+        if site is not None:
+            set_up(self.database, site, demo=demo)
         with self.database.write() as tx:
-            setup.set_up(tx, read_site_file(site), demo=demo)
             secrets = [agents.reissue_token(tx, name) for name in (MOCK_AGENT, LOCAL_AGENT)]
         self.mock, self.local = (Agent(self.http, secret, self.clock) for secret in secrets)
         self.agents = [self.mock, self.local]

@@ -65,6 +65,9 @@ class Postgres:
         command = [self._bin / "initdb", "-D", self.folder / "data", "-U", "fairgate", "-E", "UTF8"]
         command += ["--auth=trust", "--no-sync", "--locale=C"]
         subprocess.run(command, check=True, capture_output=True, cwd="/", **self._as)
+        # From 15 on, a new database goes through the log by default, which takes longer.
+        has_choice = int((self.folder / "data/PG_VERSION").read_text()) >= 15
+        self._strategy = " STRATEGY FILE_COPY" if has_choice else ""
         self.start()
 
     def start(self):
@@ -90,7 +93,7 @@ class Postgres:
     def new_database(self, template="template0"):
         """Returns its URL."""
         name = f"test{next(self._numbers)}"
-        self._run(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self._run(f"CREATE DATABASE {name} TEMPLATE {template}{self._strategy}")
         return self.url(name)
 
     def drop_database(self, url):

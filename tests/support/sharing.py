@@ -1,0 +1,36 @@
+"""How the tests are shared out among pytest's workers, under `--dist loadgroup`."""
+
+import pytest
+
+_SLOW_FOLDERS = ("faults", "deploy", "embedded", "simulation")
+
+
+def group(items):
+    """Tests that share a running site go to one worker, so that it is started once."""
+    for item in items:
+        if name := _shared_fixture(item):
+            item.add_marker(pytest.mark.xdist_group(name))
+
+
+def put_slow_first(items):
+    """So that the run ends with short tests, and no worker is left alone with a long one."""
+    items.sort(key=lambda item: (not _shared_fixture(item), not _is_slow(item)))
+
+
+def _shared_fixture(item):
+    """Every worker needs the session's plain fixtures anyway, so those do not count."""
+    indices = item.callspec.indices if hasattr(item, "callspec") else {}
+    for name, (*_, fixture) in item._fixtureinfo.name2fixturedefs.items():
+        owner = {
+            "class": f"{item.path.stem}.{item.parent.name}",
+            "module": item.path.stem,
+            "session": fixture.params and item.path.parent.name,
+        }.get(fixture.scope)
+        if owner and name != "chromium":
+            return f"{owner}.{name}{indices.get(name, '')}"
+    return None
+
+
+def _is_slow(item):
+    in_process = {"cluster", "make_cluster"} & set(item.fixturenames)
+    return item.path.parent.name in _SLOW_FOLDERS and not in_process
