@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import embedded, engine, production
+from benchmarks import embedded, engine, production, replay
 
 BENCHMARKS = {
     "pass": engine.large_pass,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "idle": embedded.idle_cost,
     "take-on": production.take_on,
     "submit": production.submission_rate,
+    "replay": replay.kth,
 }
 
 

@@ -12,7 +12,7 @@ sys.dont_write_bytecode = False
 pytest.register_assert_rewrite("tests.support")
 
 from app.platform import collector  # noqa: E402
-from tests.support import invariants, sharing, shortcuts  # noqa: E402
+from tests.support import invariants, public_data, sharing, shortcuts  # noqa: E402
 from tests.support.cluster import SITE, Cluster  # noqa: E402
 from tests.support.databases import PostgresTemplates, SqliteTemplates  # noqa: E402
 from tests.support.live import BACKENDS  # noqa: E402
@@ -48,7 +48,8 @@ def pytest_collection_finish():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--all"):
+    strict = item.config.getoption("--all")
+    if report.skipped and strict and public_data.ABSENT not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"--all allows no skip, and this test {report.longrepr[2]}"
     return report

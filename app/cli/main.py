@@ -19,6 +19,7 @@ from app.cli import (
     policy_commands,
     reservation_commands,
     server_commands,
+    simulate_command,
     site_commands,
     submit_commands,
     usage_commands,
@@ -49,6 +50,7 @@ for commands in (
     user_commands,
     account_commands,
     site_commands,
+    simulate_command,
     agent_commands,
     server_commands,
 ):

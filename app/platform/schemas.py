@@ -16,7 +16,6 @@ from pydantic import (
 )
 
 from app.platform.errors import Invalid, suggest
-from app.platform.tables import MAX_ID
 
 Item = TypeVar("Item")
 Row = TypeVar("Row")
@@ -140,7 +139,7 @@ def page_of(
 
 
 def number_cursor(cursor: str) -> int:
-    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 20 and int(cursor) <= MAX_ID):
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 20 and int(cursor) < 2**63):
         raise Invalid("cursor: pass the `next` of the page before, unchanged.", field="cursor")
     return int(cursor)
 

@@ -1,0 +1,138 @@
+"""Numbers, lengths of time and moments, as spreadsheets and scripts write them in a table."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from math import isfinite
+
+from app.formats import units
+from app.formats.errors import FormatError
+from app.formats.messages import shown
+
+MAX_CELL_CHARS = 200
+
+_PLAIN = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_SPACERS = re.compile("(?<=[0-9])[ '_\u2019\u00a0\u202f](?=[0-9]{3}(?![0-9]))")
+_BY_MARK = {
+    mark: re.compile(
+        rf"[-+]?([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{2,3}})*[{other}][0-9]{{3}})"
+        rf"([{mark}][0-9]+)?([eE][-+]?[0-9]+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_CLOCK = re.compile(r"(?:([0-9]+)(?:-| days?,? ))?([0-9]+):([0-9]{1,2}):([0-9]{1,2}(?:\.[0-9]+)?)")
+_DATE = re.compile(
+    r"""([0-9]{1,4})([-/.])([0-9]{1,2})\2([0-9]{1,4})
+    (?:,?[ t_]+([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:\.[0-9]+)?))?\ ?([ap]m)?)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_WORDED = [
+    f"{day}{clock}"
+    for day in ("%d %b %Y", "%d %b %y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%a %d %b %Y")
+    for clock in (" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", "")
+] + ["%a %b %d %H:%M:%S %Y"]
+
+
+class Ambiguous(FormatError):
+    """A cell with two readings, which the rest of the table may yet decide between."""
+
+
+class Cells:
+    """Reads the cells of one table, and learns its habits from those that have one reading."""
+
+    def __init__(self, decimal_mark: str | None) -> None:
+        self.decimal_mark = decimal_mark
+        self.day_first: bool | None = None
+        self._worded = _WORDED[0]
+
+    def number(self, text: str) -> float | None:
+        """None if it is not written as one."""
+        if text.isascii() and text.isdigit():
+            return float(text)
+        if either := _EITHER.fullmatch(text):
+            if self.decimal_mark is None:
+                raise Ambiguous(
+                    f"{shown(text)} may have a decimal mark or a thousands separator. "
+                    "Save the file with commas between its columns, and points in its decimals."
+                )
+            return float(text.replace(either[1], "." if either[1] == self.decimal_mark else ""))
+        if _PLAIN.fullmatch(text):
+            if "." in text:
+                self.decimal_mark = self.decimal_mark or "."
+            return float(text)
+        text = _SPACERS.sub("", text)
+        for mark, other in (".,", ",."):
+            if _BY_MARK[mark].fullmatch(text):
+                if mark in text or other in text:
+                    self.decimal_mark = self.decimal_mark or mark
+                return float(text.replace(other, "").replace(mark, "."))
+        return None
+
+    def seconds(self, text: str, unit_s: float) -> float:
+        """A bare number is in `unit_s`."""
+        if (number := self.number(text)) is not None:
+            seconds = number * unit_s
+        elif clock := _CLOCK.fullmatch(text):
+            days, hours, minutes, rest = (float(part or 0) for part in clock.groups())
+            seconds = ((days * 24 + hours) * 60 + minutes) * 60 + rest
+        else:
+            try:
+                seconds = units.parse_duration(re.sub("^PT", "", text))
+            except FormatError:
+                raise FormatError(
+                    f"{shown(text)} is not a length of time. Write 5400, 1:30:00 or 1h30m."
+                ) from None
+        if abs(seconds) > units.MAX_DURATION_S:
+            raise FormatError(f"{shown(text)} is longer than {units.MAX_DURATION_YEARS} years.")
+        return seconds
+
+    def moment(self, text: str, unit_s: float | None) -> float:
+        """In seconds. A date without an offset is in UTC."""
+        if text[4:5] != "-" and (number := self.number(text)) is not None:
+            if unit_s is None:  # counted from 1970, each unit has its own order of magnitude
+                unit_s = next((unit for unit in (1, 1e-3, 1e-6) if number * unit < 1e11), 1e-9)
+            if isfinite(number):
+                return number * unit_s
+        try:
+            found = self._date(text.removesuffix("UTC").removesuffix("GMT").strip())
+            return (found if found.tzinfo else found.replace(tzinfo=UTC)).timestamp()
+        except Ambiguous:
+            raise
+        except (ValueError, OverflowError):
+            raise FormatError(
+                f"{shown(text)} is not a time. Write seconds, or a date such as 2024-03-31 14:05."
+            ) from None
+
+    def _date(self, text: str) -> datetime:
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+        if found := _DATE.fullmatch(text):
+            year, month, day = self._day(found)
+            hour, half = int(found[5] or 0), (found[8] or "").lower()
+            if half:
+                hour = hour % 12 + 12 * (half == "pm")
+            second, micro = divmod(round(float(found[7] or 0) * 1e6), 10**6)
+            return datetime(year, month, day, hour, int(found[6] or 0), second, micro, UTC)
+        words = " ".join(re.sub(r",|(?<=\w)[-/](?=\w)", " ", text).split())
+        for form in (self._worded, *_WORDED) if re.search("[0-9]:|[0-9]{2}$", words) else ():
+            with suppress(ValueError):
+                moment, self._worded = datetime.strptime(words, form), form  # noqa: DTZ007
+                return moment
+        raise ValueError(text)
+
+    def _day(self, found: re.Match[str]) -> tuple[int, int, int]:
+        first, second, third = int(found[1]), int(found[3]), int(found[4])
+        if len(found[1]) == 4:
+            return first, second, third
+        year = third if len(found[4]) == 4 else third + (1900 if third >= 70 else 2000)
+        if self.day_first is None and first != second:
+            if found[2] != "." and max(first, second) <= 12:
+                raise Ambiguous(
+                    f"{shown(found[0])} may have its day or its month first. "
+                    "Say which with --dates dmy or --dates mdy."
+                )
+            if max(first, second) > 31 or min(first, second) > 12:
+                raise ValueError(found[0])
+            self.day_first = second <= 12
+        return (year, second, first) if self.day_first else (year, first, second)
