@@ -88,7 +88,8 @@ class MockRunner:
 
     def _end(self, attempt_id: int, outcome: Outcome, now: float) -> None:
         if running := self._running.pop(attempt_id, None):
-            elapsed_s = now - running.started_at
+            # Work that ended while nobody was looking did not go on for all that time.
+            elapsed_s = min(now, running.ends_at) - running.started_at
             exit_code = 0 if outcome == "exited" else None
             fact = AttemptFact(
                 attempt_id, elapsed_s, outcome, exit_code=exit_code, usage=running.usage
