@@ -13,6 +13,7 @@ from app.platform.errors import first_line
 from app.platform.wakeups import CHARGE, SCHEDULE, SWEEP, task_name
 from app.scheduling import silence
 from app.scheduling.scheduler import Scheduler
+from app.site import demo
 from workers.celery import app, runtime, settings
 
 # A pass, and the agents' exchanges that follow it, cost about the same for one job as for fifty.
@@ -80,6 +81,11 @@ def sweep() -> None:
         silence.sweep(tx, settings)
         tokens.forget_expired(tx)
         passwords.forget_old_tries(tx)
+    with runtime().database.read() as tx:
+        due = demo.top_up_is_due(tx)
+    if due:
+        with runtime().database.write() as tx:
+            demo.top_up(tx)
 
 
 @lru_cache(maxsize=1)  # every pass names the same moment until it comes

@@ -51,8 +51,8 @@ def up(*, demo: bool, site_path: Path | None, data_dir: Path | None, port: int) 
             notes = [_NOT_LOADED] if file else []
         if found is None or not token_file.exists():
             server_work.write_admin_token(tx, token_file)
-        if demo and file is None:
-            demo_site.submit_sample_jobs(tx)
+        if found is None and demo and file is None:
+            demo_site.bring_to_life(tx)
         health.forget_last_pass(tx)
         launch = {
             "url": url,

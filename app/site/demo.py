@@ -1,34 +1,70 @@
-"""The demo site, and some work for its simulated nodes."""
+"""The demo site, with a synthetic past and a queue that keeps moving."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select, update
 
-from app.jobs import states, submitting
-from app.jobs.models import jobs
+from app.engine.changes import Change, NodeSet
+from app.engine.model import Throttle
+from app.engine.rules import Policy
+from app.engine.simulation import Job, Run, simulate
+from app.identity.caller import OPERATOR
+from app.inventory import catalog
+from app.jobs import submitting
+from app.jobs.admission import Admitted
+from app.jobs.models import jobs, submissions
+from app.jobs.queue_limits import SUBMIT_LOCK
 from app.jobs.schemas import JobRequest
 from app.jobs.submitting import Submit
+from app.platform import counters
+from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Refusal
-from app.site import setup
+from app.policy import versions
+from app.scheduling import feed, reservations
+from app.site import backdating, setup, synthetic
+from app.site.synthetic import HOUR_S, Arrival
 
 ROLES = {"researcher": "Researcher", "pi": "PI", "committee": "Committee", "admin": "Admin"}
 """The users who get a sign-in link, with their roles."""
 
-# Each partition keeps room, so that a visitor's own job starts at once.
-_SAMPLE_JOBS = (
-    ("researcher", "-J recon-all -p basic -c 8 --mem=32G -t 5:00:00 --array=1-24%9"),
-    ("researcher", "-J segment -p rtx8000 -c 6 --mem=96G --gres=gpu:2 -t 9:00:00"),
-    ("researcher", "-J group-stats -p basic -c 4 --mem=16G -t 1:00:00 --hold"),
-    ("imaging-postdoc", "-J connectome -p bigmem -c 12 --mem=600G -t 20:00:00"),
-    ("imaging-postdoc", "-J denoise -p rtx6000 -c 8 --mem=128G --gres=gpu:3 -t 6:00:00"),
-    ("imaging-postdoc", "-J quality-check -p basic -c 2 --mem=4G -t 1 --array=1-4"),
-    ("learning-student", "-J pretrain -p dgx-a100 -c 96 --mem=768G --gres=gpu:8 -t 2-0"),
-    ("learning-pi", "-J finetune -p dgx-a100 -c 32 --mem=256G --gres=gpu:3 -t 14:00:00"),
-    ("learning-student", "-J sweep -p rtx8000 -c 4 --mem=64G --gres=gpu:2 -t 4:00:00 -a 1-12%7"),
-    ("cfd-student", "-J wing-mesh -p basic -N 6 --ntasks-per-node=24 --mem=200G -t 1-0"),
-    ("cfd-pi", "-J nozzle -p queensgate -N 5 --ntasks-per-node=4 -t 12:00:00"),
+HISTORY = timedelta(days=90)
+MAX_WAITING = 100
+"""With this many synthetic jobs pending, no more arrive."""
+MAX_CATCH_UP_S = 24 * HOUR_S
+
+_OPENING = (
+    ("pretrain", 1, 11_000, 30),
+    ("connectome", 12, 9_500, 20),
+    ("turbulence", 4, 7_300, 40),
+    ("nozzle", 4, 6_100, 12),
+    ("denoise", 4, 4_400, 14),
+    ("sweep", 10, 3_700, 12),
+    ("segment", 2, 1_900, 9),
+    ("full-aircraft", 30, 600, 6),
 )
+"""A habit, its size, seconds ago and hours to run. Whatever the hour of the first start, every
+partition then has work, a user is at the GPU limit, and the last job waits with a reservation."""
+_NEXT_ARRIVAL = "synthetic_s"
+"""A counter that holds a moment: all that came before it was submitted. 0 on other sites."""
+_SCRIPT = "#!/bin/bash\n#SBATCH {}\n# A synthetic job for simulated nodes.\ntrue\n"
+_LABEL = update(submissions).where(among(submissions.c.id)).values(synthetic=True)
+_WAITING = (
+    select(func.count())
+    .select_from(jobs.join(submissions, submissions.c.id == jobs.c.submission_id))
+    .where(jobs.c.state == "pending", submissions.c.synthetic)
+)
+
+
+class _Submitted(NamedTuple):
+    first_id: int
+    arrival: Arrival
+    admitted: Admitted
+    tasks: list[tuple[int, int]]
 
 
 def site_file_text() -> str:
@@ -36,17 +72,119 @@ def site_file_text() -> str:
     return f"{text}\n{setup.this_machine()}"
 
 
-def submit_sample_jobs(tx: Tx) -> None:
-    """Fills an idle demo. A job that a visitor's changes have made impossible is left out."""
-    in_play = jobs.c.state.in_(("pending", *states.ON_NODES))
-    if tx.run(select(jobs.c.id).where(in_play).limit(1)).first():
+def bring_to_life(tx: Tx) -> None:
+    """For a demo that has just been set up."""
+    now_s, start = int(tx.now.timestamp()), tx.now - HISTORY
+    site = [*map(_in_service, feed.everything(tx))]
+    _plan_maintenance(tx)
+    opening = [
+        synthetic.arrival(name, size, now_s - ago_s, run_h * HOUR_S)
+        for name, size, ago_s, run_h in _OPENING
+    ]
+    usual = synthetic.arrivals(int(start.timestamp()) + 1, now_s, catalog.load(tx).zone)
+    made = _submit(tx, sorted([*usual, *opening]))
+    tasks = [task for each in made for task in _tasks(each)]
+    past = [job for job, _ in tasks]
+    runs = _simulate(site, versions.rules_in_force(tx), past, now_s)
+    backdating.backdate_site(tx, start)
+    backdating.store_past(tx, past, runs, {job.id: code for job, code in tasks})
+
+    wide_id = next(each.first_id for each in made if each.arrival is opening[-1])
+    held = synthetic.arrival("group-stats", 4, now_s, HOUR_S / 2)
+    after = synthetic.arrival("nozzle", 3, now_s, 2 * HOUR_S)
+    waiting = [
+        held._replace(options=f"{held.options} --hold"),
+        after._replace(options=f"{after.options} -J plot-results -d afterany:{wide_id}"),
+    ]
+    _submit(tx, waiting)
+    counters.take(tx, _NEXT_ARRIVAL, _next_arrival(tx, now_s))
+
+
+def top_up_is_due(tx: Tx) -> bool:
+    return 0 < counters.current(tx, _NEXT_ARRIVAL) <= tx.now.timestamp()
+
+
+def top_up(tx: Tx) -> None:
+    """Submits what has arrived since the last time, or in the last day if that is less."""
+    tx.lock(SUBMIT_LOCK)
+    if not top_up_is_due(tx):
         return
-    judged = []
-    for user, options in _SAMPLE_JOBS:
-        script = f"#!/bin/bash\n#SBATCH {options}\n# A synthetic job for simulated nodes.\ntrue\n"
-        try:
-            submit = Submit(setup.caller_named(tx, user), JobRequest(script=script))
-        except Refusal:
-            continue
-        judged.append((submit, submitting.judge(tx, submit)))
-    submitting.store(tx, judged)
+    due_s, end_s = counters.current(tx, _NEXT_ARRIVAL), int(tx.now.timestamp()) + 1
+    if tx.run(_WAITING).scalar_one() < MAX_WAITING:
+        start_s = max(due_s, end_s - MAX_CATCH_UP_S)
+        _submit(tx, synthetic.arrivals(start_s, end_s, catalog.load(tx).zone))
+    counters.take(tx, _NEXT_ARRIVAL, _next_arrival(tx, end_s) - due_s)
+
+
+def _next_arrival(tx: Tx, start_s: int) -> int:
+    end_s = start_s + MAX_CATCH_UP_S
+    coming = synthetic.arrivals(start_s, end_s, catalog.load(tx).zone)
+    return next((each.at_s for each in coming), end_s)
+
+
+def _simulate(site: list[Change], policy: Policy, past: list[Job], until_s: int) -> list[Run]:
+    """A partition at a time, which is much quicker and gives the same answer: the workload has no
+    node, licence or limit that two partitions draw on."""
+    runs = []
+    for partitions in dict.fromkeys(job.shape.partitions for job in past):
+        its = [job for job in past if job.shape.partitions == partitions]
+        runs += simulate(site, policy, its, until_s=until_s).runs
+    return sorted(runs, key=lambda run: run.start_s)
+
+
+def _in_service(change: Change) -> Change:
+    """No agent has reported yet."""
+    return NodeSet(change.node, change.node.mock) if isinstance(change, NodeSet) else change
+
+
+def _plan_maintenance(tx: Tx) -> None:
+    day = tx.now.astimezone(catalog.load(tx).zone).date() + timedelta(days=14)
+    window = reservations.NewReservation(
+        name="firmware",
+        starts_at=f"{day}T08:00",
+        duration_s=8 * HOUR_S,
+        nodes="r440-[01-04]",
+        maintenance=True,
+        reason="An assumed window, to show how jobs are planned around one.",
+    )
+    reservations.create(tx, OPERATOR, window)
+
+
+def _submit(tx: Tx, arrivals: Iterable[Arrival]) -> list[_Submitted]:
+    verdicts: dict[tuple[str, str], tuple[Submit, Admitted] | None] = {}
+    judged, drawn = [], []
+    for each in arrivals:
+        if (key := (each.user, each.options)) not in verdicts:
+            verdicts[key] = _admit(tx, *key)
+        if verdict := verdicts[key]:
+            submit, admitted = verdict
+            tasks = each.tasks(admitted.resolved.array_size or 1)
+            # A simulated node runs a job for the time that it is told the job requested.
+            run_s = min(max(tasks)[0], admitted.shape.time_limit_s or HOUR_S)
+            judged.append((submit, replace(admitted, requested_time_s=run_s)))
+            drawn.append((each, admitted, tasks))
+    results = zip(submitting.store(tx, judged), drawn, strict=True)
+    made = [_Submitted(first, *each) for first, each in results if isinstance(first, int)]
+    tx.run_among(_LABEL, [each.first_id for each in made])
+    return made
+
+
+def _admit(tx: Tx, user: str, options: str) -> tuple[Submit, Admitted] | None:
+    """None if a visitor's changes have made the job impossible, or could give it a real node."""
+    try:
+        submit = Submit(setup.caller_named(tx, user), JobRequest(script=_SCRIPT.format(options)))
+    except Refusal:
+        return None
+    admitted = submitting.judge(tx, submit)
+    if isinstance(admitted, Refusal) or not admitted.resolved.mock:
+        return None
+    return submit, replace(admitted, shape=replace(admitted.shape, may_use_local=False))
+
+
+def _tasks(made: _Submitted) -> Iterable[tuple[Job, int]]:
+    """Each with its exit code."""
+    shape, owner = made.admitted.shape, made.admitted.owner
+    limit = made.admitted.resolved.array_throttle
+    throttle = Throttle(made.first_id, limit) if limit else None
+    for job_id, (run_s, code) in enumerate(made.tasks, made.first_id):
+        yield Job(job_id, made.arrival.at_s, run_s, shape, owner, throttle), code

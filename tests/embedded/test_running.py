@@ -95,6 +95,9 @@ def test_the_whole_process_tree_ends_with_the_job(demo, ending):
 
 
 def test_a_job_on_simulated_nodes_takes_its_requested_time_and_runs_nothing(demo, tmp_path):
+    for state in ("pending", "starting", "running"):  # synthetic jobs leave only one node free
+        for other in demo.admin.items("/jobs", partition="dgx-a100", state=state):
+            demo.admin.post(f"/jobs/{other['id']}/cancel")
     script = f"#SBATCH -N 2 --gres=gpu:a100:2 --mem=8G -c 4\ntouch {tmp_path}/ran"
     job = demo.admin.submit(script, time_limit_s=1)
     assert any("goes to dgx-a100" in warning for warning in job["warnings"])

@@ -56,6 +56,11 @@ def test_a_researcher_submits_a_script_watches_its_output_and_sees_the_usage(pag
 
 def test_a_refresh_keeps_focus_typed_text_selection_and_scroll(admins_page, demo):
     page = admins_page
+    demo.admin.wait(
+        demo.admin.submit(name="long-runner", partition="basic", time_limit_s=600), "running"
+    )
+    for number in range(25):  # enough above it to scroll past
+        demo.admin.submit(name=f"filler-{number}", hold=True)
     page.goto("/jobs")
     name = page.get_by_label("Name")
     name.press_sequentially("half typ")
@@ -64,9 +69,9 @@ def test_a_refresh_keeps_focus_typed_text_selection_and_scroll(admins_page, demo
     expect(name).to_be_focused()
     expect(name).to_have_value("half typ")
 
-    link = page.get_by_role("link", name="segment")
+    link = page.get_by_role("link", name="long-runner")
     link.focus()
-    ticking = page.get_by_role("row", name="segment").locator(".ran b")
+    ticking = page.get_by_role("row", name="long-runner").locator(".ran b")
     selected = ticking.evaluate("b => (getSelection().selectAllChildren(b), b.textContent)")
     top = link.bounding_box()["y"]
     assert page.evaluate("scrollY") > 0

@@ -197,7 +197,7 @@ def test_an_export_rebuilds_the_site(make_cluster, owner, admin):
         assert copy.items(path) == owner.items(path)
 
 
-def test_the_demo_holds_both_clusters_and_this_machine_and_admits_its_samples(make_cluster):
+def test_the_demo_holds_both_clusters_and_this_machine(make_cluster):
     cluster = make_cluster(demo.site_file_text(), demo=True)
     user = cluster.as_user("researcher")
     mlsc = []
@@ -210,14 +210,6 @@ def test_the_demo_holds_both_clusters_and_this_machine_and_admits_its_samples(ma
     assert [node["bootable"] for node in queensgate] == [["linux", "windows"]] * 16
     assert [node["name"] for node in user.items("/nodes") if not node["mock"]] == ["local"]
     assert user.post("/jobs/preview", script="true")["job"]["partition"] == "local"
-
-    for _ in range(2):
-        with cluster.database.write() as tx:
-            demo.submit_sample_jobs(tx)
-    cluster.settle()
-    jobs = user.items("/jobs")
-    assert len({job["array_id"] or job["id"] for job in jobs}) == len(demo._SAMPLE_JOBS)
-    assert all("% limit" in job["reason"] for job in jobs if job["state"] == "pending")
     assert all(cluster.as_user(name).get("/me")["accounts"] for name in demo.ROLES)
 
 
