@@ -1,6 +1,7 @@
 """The simulation can fail: each of these breaks the product, and some early seed must notice."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -38,8 +39,12 @@ def count_downtime_as_silence(patch):
 
 
 def requeue_against_the_job_s_wish(patch):
-    asked = attempts._asked
-    patch(attempts, "_asked", lambda *each: {**asked(*each), "requeue": True})
+    verdict = attempts._verdict
+
+    def willing(end):
+        return replace(end, attempt=SimpleNamespace(**end.attempt._asdict() | {"requeue": True}))
+
+    patch(attempts, "_verdict", lambda tx, end: verdict(tx, willing(end)))
 
 
 def charge_until_the_report_arrives(patch):
