@@ -8,27 +8,28 @@ _SLOW_FOLDERS = ("faults", "deploy", "embedded", "simulation")
 def group(items):
     """Tests that share a running site go to one worker, so that it is started once."""
     for item in items:
-        if name := _shared_fixture(item):
+        if name := _shared_fixtures(item):
             item.add_marker(pytest.mark.xdist_group(name))
 
 
 def put_slow_first(items):
     """So that the run ends with short tests, and no worker is left alone with a long one."""
-    items.sort(key=lambda item: (not _shared_fixture(item), not _is_slow(item)))
+    items.sort(key=lambda item: (not _shared_fixtures(item), not _is_slow(item)))
 
 
-def _shared_fixture(item):
-    """Every worker needs the session's plain fixtures anyway, so those do not count."""
+def _shared_fixtures(item):
+    """Names them. Every worker needs the session's plain fixtures anyway, so those do not count."""
     indices = item.callspec.indices if hasattr(item, "callspec") else {}
+    names = []
     for name, (*_, fixture) in item._fixtureinfo.name2fixturedefs.items():
         owner = {
             "class": f"{item.path.stem}.{item.parent.name}",
             "module": item.path.stem,
             "session": fixture.params and item.path.parent.name,
         }.get(fixture.scope)
-        if owner and name != "chromium":
-            return f"{owner}.{name}{indices.get(name, '')}"
-    return None
+        if owner:
+            names.append(f"{owner}.{name}{indices.get(name, '')}")
+    return "+".join(sorted(names))
 
 
 def _is_slow(item):
