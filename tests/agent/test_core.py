@@ -196,7 +196,7 @@ def test_a_mock_job_takes_its_requested_time_whatever_the_limit():
     deliver(core, order(1, 60, time_limit_s=5, elapsed_s=0.0))
     assert flush(core, 59) == []
     (end,) = flush(core, 60.25)
-    assert (end.outcome, end.exit_code, end.elapsed_s) == ("exited", 0, 60.25)
+    assert (end.outcome, end.exit_code, end.elapsed_s) == ("exited", 0, 60)
     assert (end.usage.cpu_percent, end.usage.millicpus) == (100, 1000)
     assert end.usage.memory_mb == end.usage.virtual_memory_mb == 512
 
