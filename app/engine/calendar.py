@@ -48,6 +48,7 @@ class Calendar:
         self.claims: dict[str, list[Claim]] = {}
         self.started: dict[str, list[tuple[float, Level, int]]] = defaultdict(list)
         """The end, size and id of this pass's starts on each node."""
+        self.allocations = 0
         self.changed: list[str] = []
         """Grows by a node's name whenever its future comes to differ from the state's steps."""
         self._timelines: dict[str, Timeline] = {}
@@ -90,6 +91,14 @@ class Calendar:
         free, first = venue.reserve.left_of(free), venue.reserve.left_of(first)
         return Free(min(free[0], first[0] + slack), min(free[1], first[1]), free[2])
 
+    def plain_room(self, venue: Venue, name: str, duration_s: float) -> bool:
+        """Whether a plain job could start there now."""
+        free, need = self.free[name], venue.least
+        if free[0] < need[0] or free[1] < need[1] or len(free[2]) < need[2] or name in self.kept:
+            return False
+        now = self.now
+        return name not in self.claims or self.timeline(name).holds(now, now + duration_s, need)
+
     def timeline(self, name: str) -> Timeline:
         timeline = self._timelines.get(name)
         if timeline is None:
@@ -99,19 +108,20 @@ class Calendar:
     def steps(self, partition: str) -> list[Step]:
         """What a partition has free now, and how it empties, but for the `changed` nodes."""
         if partition not in self._steps:
-            state, now, names = self.state, self.now, self.state.members(partition)
-            later = sorted(chain.from_iterable(map(state.steps, names)), key=itemgetter(0, 1))
+            state, now, names = self.state, self.now, self.state.roll(partition)
+            later = sorted(chain.from_iterable(map(state.steps, names)), key=itemgetter(0))
             overdue = bisect_right(later, now, key=itemgetter(0))
             self.changed += [step[1] for step in later[:overdue]]
-            later[:overdue] = sorted(
+            later[:overdue] = [
                 (now, name, free[0], free[1], len(free[2]))
                 for name in names
                 if (free := state.free[name])[0] > 0 or free[2]
-            )
+            ]
             self._steps[partition] = later
         return self._steps[partition]
 
     def start(self, job_id: int, placement: Placement, end: float) -> None:
+        self.allocations += len(placement)
         for each in placement:
             name, size = each.node, (each.millicpus, each.memory_mb, len(each.gpu_indexes))
             self.free[name] = self.free[name].less(each)
@@ -133,9 +143,8 @@ class Calendar:
                 idle = max(timeline.least(start, end)[2], 0)
                 millicpus += idle * venue.reserve.millicpus
                 memory_mb += idle * venue.reserve.memory_mb
-            node = venue.pool.by_name[each.node]
-            if overcommitted and any(map(node.serves, overcommitted)):
-                slack = self.policy.slack_millicpus(node)
+            if overcommitted and any(map(venue.pool.by_name[each.node].serves, overcommitted)):
+                slack = self.policy.slack_millicpus(venue.pool.by_name[each.node])
                 if not venue.overcommit:
                     millicpus += slack
                 elif firm and not venue.shape.wants_gpus:

@@ -122,7 +122,7 @@ class Forecast:
     def _ground(self, job: JobWaiting) -> Ground:
         name = job.shape.reservation
         if name not in self._grounds:
-            self._grounds[name] = Ground(self._pass.ground(name).calendar.fork())
+            self._grounds[name] = self._pass.ground(name).fork()
         return self._grounds[name]
 
     def _head_before(self, job: JobWaiting, venues: list[Venue]) -> int | None:

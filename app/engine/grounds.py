@@ -14,18 +14,21 @@ class Ground:
     def __init__(self, calendar: Calendar) -> None:
         self.calendar = calendar
         self.openings = Openings(calendar)
+        self.search = Search(calendar)
         self.heads: dict[str, int] = {}
         """Without backfill: the job that holds up each partition."""
         self.reserved = 0
         """How much of the backfill depth is used."""
 
     @cached_property
-    def search(self) -> Search:
-        return Search(self.calendar)
-
-    @cached_property
     def preemptor(self) -> Preemptor:
         return Preemptor(self.calendar)
+
+    def fork(self) -> "Ground":
+        """One in which bookings bind nobody."""
+        other = Ground(self.calendar.fork())
+        other.search = self.search.fork(other.calendar)
+        return other
 
     def earliest(self, floors: Iterable[tuple[Venue, float]], duration_s: float) -> Slot | None:
         """The first slot in any venue, no earlier than that venue's floor. Takes nothing."""

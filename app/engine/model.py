@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 NO_END = 1e12
@@ -122,11 +123,10 @@ class Shape:
     def duration_s(self) -> float:
         return self.time_limit_s or NO_END
 
-    @cached_property
+    @property
     def geometry(self) -> tuple[Hashable, ...]:
         """Shapes with one geometry need the same of the same nodes, perhaps not for as long."""
-        apart = ("partitions", "licenses", "time_limit_s")
-        return tuple(value for name, value in self.to_json().items() if name not in apart)
+        return _geometry_of(self)
 
     @cached_property
     def key(self) -> str:
@@ -143,6 +143,15 @@ class Shape:
         shape = cls(**{name: _tupled(value) for name, value in plain.items()})
         vars(shape)["key"] = key
         return shape
+
+
+_geometry_of: Callable[[Shape], tuple[Hashable, ...]] = attrgetter(
+    *(
+        name
+        for name in Shape.__dataclass_fields__
+        if name not in ("partitions", "licenses", "time_limit_s")
+    )
+)
 
 
 def _digest(plain: dict[str, Any]) -> str:

@@ -176,8 +176,11 @@ class Pass:
 
     def earliest(self, job: JobWaiting, venues: list[Venue]) -> Slot | None:
         """What a job would be booked for, after those that have been. Takes nothing."""
-        floors = [(venue, self.now) for venue in venues]
-        slot = self.ground(job.shape.reservation).earliest(floors, job.shape.duration_s)
+        ground, duration_s = self.ground(job.shape.reservation), job.shape.duration_s
+        if len(venues) == 1:
+            slot = ground.search.earliest(venues[0], duration_s, self.now)
+        else:
+            slot = ground.earliest([(venue, self.now) for venue in venues], duration_s)
         return slot and self._bookable(job, slot)
 
     def _judge_counted(self, job: JobWaiting, venues: list[Venue], openings: Openings) -> Verdict:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from app.engine.changes import JobWaiting
 from app.engine.model import Owner
 from app.engine.rules import FAIRSHARE_WEIGHT, ORDINARY, Policy
-from app.engine.state import Entry, State
+from app.engine.state import State
 
 DEADLINE_POINTS = 1e10
 """More than the other terms can add up to."""
@@ -19,6 +19,7 @@ TIER_POINTS = 1e11
 Rank = tuple[float, float, int]
 """Sorts the first in line first."""
 Line = Iterator[tuple[Rank, JobWaiting]]
+_Standing = list[tuple[float, int, str]]
 
 
 class Term(NamedTuple):
@@ -35,7 +36,7 @@ class Ranking:
         self._classes: dict[tuple[str, tuple[str, ...]], tuple[float, float]] = {}
         self._overcommitted = state.overcommitted
         self._by_arrival = not (any(policy.weights[:5]) or policy.preempts or self._overcommitted)
-        self._heads: list[tuple[float, float, int, float, list[Entry], int]] | None = None
+        self._heads: list[tuple[float, float, int, float, _Standing, int]] | None = None
 
     def terms(self, job: JobWaiting, since: float) -> list[Term]:
         weights = self._policy.weights
@@ -71,7 +72,7 @@ class Ranking:
         if self._heads is None:
             self._heads = []
             for entries in self._state.standings.values():
-                since, job_id = entries[0]
+                since, job_id, _ = entries[0]
                 base = self._base(waiting[job_id])
                 self._heads.append((-base - weight * age(since), since, job_id, base, entries, 1))
             heapify(self._heads)
@@ -82,8 +83,10 @@ class Ranking:
             if job.lane not in closed and job.kind not in closed:
                 yield (points, since, job_id), job
             for place in range(following, len(entries)):
-                since, job_id = entries[place]
-                if (job := waiting[job_id]).kind not in closed and job.lane not in closed:
+                if entries[place][2] in closed:
+                    continue
+                since, job_id, _ = entries[place]
+                if waiting[job_id].lane not in closed:
                     points = -base - weight * age(since)
                     heapreplace(heads, (points, since, job_id, base, entries, place + 1))
                     break
@@ -97,10 +100,13 @@ class Ranking:
     def _base(self, job: JobWaiting) -> float:
         """All but age."""
         key = (job.owner.qos, job.shape.partitions)
-        if key not in self._classes:
+        if (known := self._classes.get(key)) is None:
             fairshare, *rest = self._standing_terms(job.owner, job.shape.partitions)
-            self._classes[key] = (fairshare.weight, sum([each[1] * each[2] for each in rest]))
-        fairshare_weight, points = self._classes[key]
+            known = self._classes[key] = (
+                fairshare.weight,
+                sum([each[1] * each[2] for each in rest]),
+            )
+        fairshare_weight, points = known
         if fairshare_weight:
             points += fairshare_weight * self._state.score(job.owner)
         if job.deadline and self._in_danger(job):

@@ -37,14 +37,18 @@ class Search:
 
     def earliest(self, venue: Venue, duration_s: float, floor: float) -> Slot | None:
         """Takes nothing."""
+        nodes = venue.pool.nodes
+        if venue.plain and len(nodes) == 1:
+            start = self._calendar.timeline(nodes[0].name).earliest(floor, duration_s, venue.least)
+            if start >= self._last or nodes[0].name in self._calendar.kept:
+                return None
+            return Slot(start, venue, venue.plainly_on(nodes[0].name, range(nodes[0].gpus)))
         key, spreads = (venue, duration_s, floor), venue.shape.max_nodes > 1
-        start, nodes = self._found.get(key, floor), venue.pool.nodes
+        start = self._found.get(key, floor)
         if start >= self._last:
             return None
         chances: Chances
-        if len(nodes) == 1:
-            chances = self._chances_on(nodes[0], venue, duration_s, start)
-        elif len(nodes) <= _FEW_NODES:
+        if len(nodes) <= _FEW_NODES:
             chances = merge(*(self._chances_on(node, venue, duration_s, start) for node in nodes))
         else:
             since = self._no_room_before(venue, duration_s)
@@ -53,9 +57,17 @@ class Search:
             chances = self._vacancies.chances(venue, duration_s, start, since)
         slot = (self._spread if spreads else self._whole)(venue, duration_s, chances)
         self._found[key] = slot.start if slot else inf
-        if slot and len(nodes) > _FEW_NODES and floor == self._calendar.now and _is_plain(venue):
+        if slot and len(nodes) > _FEW_NODES and floor == self._calendar.now and venue.plain:
             insort(self._firsts.setdefault(venue.pool, []), (slot.start, duration_s, *venue.least))
         return slot
+
+    def fork(self, calendar: Calendar) -> "Search":
+        """For a fork of its calendar."""
+        other = Search(calendar)
+        other._vacancies = self._vacancies.fork(calendar)
+        if not self._calendar.kept:  # or room was passed over that the fork may use
+            other._firsts = {pool: each.copy() for pool, each in self._firsts.items()}
+        return other
 
     def forget(self) -> None:
         """For when the calendar has gained room."""
@@ -79,6 +91,10 @@ class Search:
             if start >= self._last:
                 break
             node = venue.pool.by_name[name]
+            if venue.plain and name not in self._calendar.kept:
+                if self._calendar.timeline(name).holds(start, start + duration_s, venue.least):
+                    return Slot(start, venue, venue.plainly_on(name, range(node.gpus)))
+                continue
             room = self._calendar.room(venue, node, start, start + duration_s)
             if found := placement.whole(venue.shape, node, room, venue.whole_tasks):
                 return Slot(start, venue, found)
@@ -117,10 +133,3 @@ class Search:
             yield start, node.name
             if (start := timeline.next_change(start)) == inf:
                 return
-
-
-def _is_plain(venue: Venue) -> bool:
-    """Whether it fits on any one node that has its `least` free."""
-    shape = venue.shape
-    special = shape.exclusive or shape.node_list or venue.overcommit or venue.reserve
-    return shape.max_nodes == 1 and venue.least == venue.most and not special

@@ -57,7 +57,8 @@ class State:
     waiting: dict[int, JobWaiting] = field(default_factory=dict)
     arrivals: list[Entry] = field(default_factory=list)
     lanes: dict[str, list[Entry]] = field(default_factory=dict)
-    standings: dict[str, list[Entry]] = field(default_factory=dict)
+    standings: dict[str, list[tuple[float, int, str]]] = field(default_factory=dict)
+    """With each job's kind."""
     by_user: dict[str, list[Entry]] = field(default_factory=dict)
     entered: dict[str, list[Entry]] = field(default_factory=dict)
     """Each user's jobs in the idle queue."""
@@ -141,6 +142,14 @@ class State:
         found: frozenset[str] = self._memo[key]
         return found
 
+    def roll(self, partition: str) -> list[str]:
+        """Its members by name."""
+        key = ("roll", partition)
+        if key not in self._memo:
+            self._memo[key] = sorted(self.members(partition))
+        found: list[str] = self._memo[key]
+        return found
+
     def steps(self, name: str) -> list[Step]:
         """How a node empties, if each job runs to its limit."""
         steps = self._steps.get(name)
@@ -167,21 +176,21 @@ class State:
 
     def _venues_in(self, shape: Shape, partition: Partition, reserve: GpuReserve) -> list[Venue]:
         key = (shape.geometry, partition.name, reserve)
-        if key not in self._memo:
+        found: list[Venue] | None = self._memo.get(key)
+        if found is None:
             reserved = None
             if shape.reservation is not None:
                 reservation = self.reservations.get(shape.reservation)
                 reserved = reservation.nodes if reservation else frozenset()
             pools = narrowed(shape, self._pools(shape, partition.name), reserved)
             venues = (venue_in(shape, partition, pool, reserve) for pool in pools)
-            self._memo[key] = list(filter(None, venues))
-        found: list[Venue] = self._memo[key]
+            found = self._memo[key] = list(filter(None, venues))
         return found
 
     def _pools(self, shape: Shape, partition: str) -> list[Pool]:
         key = pool_key(shape, partition)
         if key not in self._memo:
-            present = (self.nodes[name] for name in self.members(partition))
+            present = (self.nodes[name] for name in self.roll(partition))
             usable = (each.node for each in present if each.usable and each.node.os == shape.os)
             self._memo[key] = pools_for(shape, partition, usable)
         found: list[Pool] = self._memo[key]
@@ -210,7 +219,7 @@ class State:
         entry = (job.since, job.job_id)
         insort(self.arrivals, entry)
         insort(self.lanes.setdefault(job.lane, []), entry)
-        insort(self.standings.setdefault(job.standing, []), entry)
+        insort(self.standings.setdefault(job.standing, []), (*entry, job.kind))
         insort(self.by_user.setdefault(job.owner.user, []), entry)
         if job.entered_at is not None:
             insort(self.entered.setdefault(job.owner.user, []), entry)
@@ -277,7 +286,7 @@ def _tags(job: JobRunning) -> Iterator[tuple[Tag, int]]:
         yield ("license", name), count
 
 
-def _remove(lists: dict[str, list[Entry]], key: str, entry: Entry) -> None:
+def _remove(lists: dict[str, list[Any]], key: str, entry: Entry) -> None:
     entries = lists[key]
     del entries[bisect_left(entries, entry)]
     if not entries:

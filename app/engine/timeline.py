@@ -37,6 +37,14 @@ class Timeline:
                 gpus = gpu
         return millicpus, memory_mb, gpus
 
+    def holds(self, start: float, end: float, need: Level) -> bool:
+        millicpus, memory_mb, gpus = need
+        first = bisect_right(self.times, start)
+        for cpu, memory, gpu in self.levels[first - 1 : bisect_left(self.times, end, first)]:
+            if cpu < millicpus or memory < memory_mb or gpu < gpus:
+                return False
+        return True
+
     def earliest(self, start: float, duration_s: float, need: Level) -> float:
         """The first moment, from `start` on, at which `need` stays free for long enough."""
         times, levels = self.times, self.levels

@@ -1,6 +1,6 @@
 """The moments at which nodes gain room, in order, so that a search looks at few nodes."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import chain
 from math import inf
@@ -25,10 +25,20 @@ class Vacancies:
     def __init__(self, calendar: Calendar) -> None:
         self._calendar = calendar
         self._gaps: list[Gap] = []
-        self._gaps_on: dict[str, set[Gap]] = {}
+        self._times: list[float] = []
+        """Of the gaps. Bare numbers are much the quicker to bisect."""
+        self._gaps_on: dict[str, list[Gap]] = {}
         self._changes_seen = 0
         self._first: dict[Venue, int] = {}
         """The place of the first step that may still be of use."""
+
+    def fork(self, calendar: Calendar) -> "Vacancies":
+        """For a fork of its calendar."""
+        other = Vacancies(calendar)
+        other._gaps, other._times = self._gaps.copy(), self._times.copy()
+        other._gaps_on, other._first = self._gaps_on.copy(), self._first.copy()
+        other._changes_seen = self._changes_seen
+        return other
 
     def chances(
         self, venue: Venue, duration_s: float, floor: float, since: float
@@ -39,12 +49,12 @@ class Vacancies:
         """
         steps = self._calendar.steps(venue.partition)
         self._catch_up()
-        gaps, names = self._gaps, venue.pool.by_name
+        gaps, times, names = self._gaps, self._times, venue.pool.by_name
         millicpus, memory_mb, gpus = _threshold(venue)
-        place = bisect_left(gaps, (since,))
+        place = bisect_left(times, since)
         for moment, untouched in chain(self._emptying(venue, steps, since), [(inf, "")]):
-            if place < len(gaps) and gaps[place][0] <= moment:
-                first, place = place, bisect_left(gaps, (moment, "\U0010ffff"), place)
+            if place < len(gaps) and times[place] <= moment:
+                first, place = place, bisect_right(times, moment, place)
                 for at, name, cpu, memory, gpu, until, left in gaps[first:place]:
                     if cpu >= millicpus and memory >= memory_mb and gpu >= gpus:
                         start = at if at > floor else floor
@@ -73,13 +83,18 @@ class Vacancies:
             self._first[venue] = len(steps)
 
     def _catch_up(self) -> None:
-        calendar, gaps = self._calendar, self._gaps
-        for name in set(calendar.changed[self._changes_seen :]):
-            old, new = self._gaps_on.get(name, set()), set(_gaps_in(calendar.timeline(name), name))
-            for gap in old - new:
-                del gaps[bisect_left(gaps, gap)]
-            for gap in new - old:
-                insort(gaps, gap)
+        calendar, gaps, times = self._calendar, self._gaps, self._times
+        for name in sorted(set(calendar.changed[self._changes_seen :])):
+            old, new = self._gaps_on.get(name, ()), _gaps_in(calendar.timeline(name), name)
+            for gap in old:
+                if gap not in new:
+                    place = gaps.index(gap, bisect_left(times, gap[0]))
+                    del gaps[place], times[place]
+            for gap in new:
+                if gap not in old:
+                    place = bisect_right(times, gap[0])
+                    gaps.insert(place, gap)
+                    times.insert(place, gap[0])
             self._gaps_on[name] = new
         self._changes_seen = len(calendar.changed)
 
@@ -96,9 +111,9 @@ def _threshold(venue: Venue) -> Level:
     return millicpus, memory_mb, gpus
 
 
-def _gaps_in(timeline: Timeline, name: str) -> Iterator[Gap]:
+def _gaps_in(timeline: Timeline, name: str) -> list[Gap]:
     times, levels = timeline.times, timeline.levels
-    before = (0, 0, 0)
+    gaps, before = [], (0, 0, 0)
     for place, level in enumerate(levels):
         cpu, memory, gpu = level
         if (cpu > 0 or gpu > 0) and (cpu > before[0] or memory > before[1] or gpu > before[2]):
@@ -108,5 +123,6 @@ def _gaps_in(timeline: Timeline, name: str) -> Iterator[Gap]:
                 if other[0] < cpu or other[1] < memory or other[2] < gpu:
                     until, left = times[later], other
                     break
-            yield times[place], name, cpu, memory, gpu, until, left
+            gaps.append((times[place], name, cpu, memory, gpu, until, left))
         before = level
+    return gaps

@@ -1,9 +1,10 @@
 """One way for a job to run: a partition, and a pool of its nodes that could hold the job."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from app.engine import placement
-from app.engine.model import Demand, Free, Node, Partition, Placement, Shape, total
+from app.engine.model import Allocation, Demand, Free, Node, Partition, Placement, Shape, total
 from app.engine.pools import Pool
 from app.engine.rules import GpuReserve
 
@@ -31,7 +32,14 @@ class Venue:
 
     most: Demand
     """And no less."""
+    plain: bool
+    """It fits on any one node that has `least` free, and holds just that. Most jobs are so."""
     _shares: dict[tuple[int, int, Free], tuple[int, int] | None] = field(default_factory=dict)
+
+    def plainly_on(self, name: str, gpu_indexes: Sequence[int]) -> Placement:
+        millicpus, memory_mb, gpus = self.least
+        indexes = tuple(gpu_indexes[:gpus]) if gpus else ()
+        return (Allocation(name, self.whole_tasks, millicpus, memory_mb, indexes),)
 
     def offer(self, node: Node, free: Free) -> placement.Offer | None:
         """Nodes of one size with as much free make the same offer, so it is worked out once."""
@@ -84,17 +92,20 @@ def venue_in(shape: Shape, partition: Partition, pool: Pool, reserve: GpuReserve
         max(nodes * least.gpus, shape.gpus_per_job, all_tasks * shape.gpus_per_task),
     )
     whole_tasks = placement.tasks_if_whole(shape)
+    most, kept_back = _most(shape, offers), None if room == Free.all_of else reserve
+    special = shape.max_nodes > 1 or shape.exclusive or partition.overcommit or kept_back
     return Venue(
         shape=shape,
         partition=partition.name,
         pool=pool,
         overcommit=partition.overcommit and not shape.exclusive,
-        reserve=None if room == Free.all_of else reserve,
+        reserve=kept_back,
         whole_tasks=whole_tasks if any(each.tasks >= whole_tasks for each in offers) else 0,
         share=share,
         least=least,
         size=size,
-        most=_most(shape, offers),
+        most=most,
+        plain=least == most and not special,
     )
 
 
