@@ -34,10 +34,10 @@ def running_holds(run, starts=(), preemptions=()):
     ]
 
 
-def booked_holds(planned):
+def booked_holds(run, planned):
     return [
-        Hold(job_id, each.partition, each.allocations, each.start, each.end)
-        for job_id, each in planned.bookings.items()
+        Hold(job_id, partition, held, start, cut_off(run, run.jobs[job_id].shape, end))
+        for job_id, (start, end, partition, held, _) in planned.bookings.items()
     ]
 
 
@@ -65,11 +65,16 @@ def slack(run, host):
     return host.millicpus * (run.policy.cpu_overcommit - 1) if shared else 0
 
 
+def cut_off(run, asked, end):
+    """A job ends with its reservation."""
+    return min([end, *(r.ends_at for r in run.world.reservations if r.name == asked.reservation)])
+
+
 def may_use(run, asked, partition, host, start, end):
     """Whatever is running there."""
     longest_s = run.partitions[partition].max_time_s
     own = [each for each in run.world.reservations if each.name == asked.reservation]
-    end = min([end, *(each.ends_at for each in own)])
+    end = cut_off(run, asked, end)
     return (
         partition in asked.partitions
         and (longest_s is None or (asked.time_limit_s or inf) <= longest_s)
@@ -123,7 +128,7 @@ def is_knapsack(asked):
 
 
 def earliest(run, asked, holds):
-    """Among holds that have all begun, and with no overcommit."""
+    """With no overcommit."""
     moments = {run.now, *(each.end for each in holds)}
     moments |= {each.ends_at for each in run.world.reservations if each.ends_at > run.now}
     return next((at for at in sorted(moments) if any(placements(run, asked, holds, at))), inf)
@@ -134,16 +139,22 @@ def placements(run, asked, holds, start, hosts=None):
     hosts = run.world.nodes if hosts is None else hosts
     wants_gpus = asked.gpus_per_node or asked.gpus_per_job
     types = {host.gpu_type for host in hosts if host.gpus} if wants_gpus else {None}
+    end = cut_off(run, asked, start + (asked.time_limit_s or inf))
     for partition, gpu_type in product(asked.partitions, types):
-        pool = [
-            host
+        parts = {
+            host.name: _parts(run, asked, host, _least_on(host, holds, start, end))
             for host in hosts
-            if may_use(run, asked, partition, host, start, start + (asked.time_limit_s or inf))
+            if may_use(run, asked, partition, host, start, end)
             and gpu_type in (None, host.gpu_type)
-        ]
-        parts = {h.name: _parts(run, asked, h, left_on(h, holds, start)) for h in pool}
+        }
         if found := _choose(asked, parts):
             yield partition, found
+
+
+def _least_on(host, holds, start, end):
+    there = [hold for hold in holds if any(each.node == host.name for each in hold.allocations)]
+    moments = [start, *(each.start for each in there if start < each.start < end)]
+    return tuple(map(min, zip(*(left_on(host, there, at) for at in moments), strict=True)))
 
 
 def _parts(run, asked, host, left):

@@ -99,7 +99,7 @@ def test_no_limit_licence_or_throttle_is_passed(run):
 @for_worlds(20)
 def test_every_booking_can_be_kept_beside_all_starts_and_the_other_bookings(run):
     for planned in run.plans(with_outlook=True):
-        bookings = [_cut_off(run, each) for each in booked_holds(planned)]
+        bookings = booked_holds(run, planned)
         holds = running_holds(run, planned.starts, planned.preemptions) + bookings
         for booking in bookings:
             assert booking.start > run.now
@@ -111,26 +111,24 @@ def test_every_booking_can_be_kept_beside_all_starts_and_the_other_bookings(run)
                 assert min(millicpus + oracle.slack(run, host), memory_mb, gpus) >= 0
 
 
-def _cut_off(run, hold):
-    name = run.jobs[hold.job_id].shape.reservation
-    ends = [each.ends_at for each in run.world.reservations if each.name == name]
-    return hold._replace(end=min([hold.end, *ends]))
-
-
 @for_worlds(20)
-def test_the_first_booking_is_the_earliest_that_there_is(run):
+def test_a_booking_is_the_earliest_that_the_jobs_ahead_of_it_leave(run):
     if any(each.overcommit for each in run.world.partitions):
         return
+    random = Random(0)
     for planned in run.plans(with_outlook=True):
         if not planned.bookings or planned.preemptions or not run.policy.backfill_depth:
             continue
-        job_id, booking = next(iter(planned.bookings.items()))
-        order, asked = [each.job_id for each in line(run)], run.jobs[job_id].shape
-        ahead = [each for each in planned.starts if each.job_id in order[: order.index(job_id)]]
-        best = oracle.earliest(run, asked, running_holds(run, ahead))
-        # A limit may rule out a partition, or the nodes on which the job would hold more.
-        assert booking.start >= best
-        assert booking.start == best or run.policy.limits or oracle.is_knapsack(asked)
+        bookings, order = booked_holds(run, planned), [each.job_id for each in line(run)]
+        # Under a reserve, a booking keeps more than its allocations say.
+        for place in {0, 0 if any(run.policy.gpu_reserve) else random.randrange(len(bookings))}:
+            booking = bookings[place]
+            asked, ahead = run.jobs[booking.job_id].shape, order[: order.index(booking.job_id)]
+            starts = [each for each in planned.starts if each.job_id in ahead]
+            best = oracle.earliest(run, asked, running_holds(run, starts) + bookings[:place])
+            assert booking.start >= best or best >= NO_END
+            # A limit may rule out a partition, or the nodes on which the job would hold more.
+            assert booking.start <= best or run.policy.limits or oracle.is_knapsack(asked)
 
 
 @for_worlds(48)
