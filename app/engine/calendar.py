@@ -48,7 +48,6 @@ class Calendar:
         self.claims: dict[str, list[Claim]] = {}
         self.started: dict[str, list[tuple[float, Level, int]]] = defaultdict(list)
         """The end, size and id of this pass's starts on each node."""
-        self.allocations = 0
         self.changed: list[str] = []
         """Grows by a node's name whenever its future comes to differ from the state's steps."""
         self._timelines: dict[str, Timeline] = {}
@@ -121,7 +120,6 @@ class Calendar:
         return self._steps[partition]
 
     def start(self, job_id: int, placement: Placement, end: float) -> None:
-        self.allocations += len(placement)
         for each in placement:
             name, size = each.node, (each.millicpus, each.memory_mb, len(each.gpu_indexes))
             self.free[name] = self.free[name].less(each)

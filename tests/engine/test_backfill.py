@@ -190,3 +190,10 @@ def test_a_job_that_makes_no_sense_is_set_aside_and_the_pass_goes_on():
     state = state_of([node("a")], *queue(shape(0, tasks=2, max_nodes=2), shape()))
     planned = plan(state, FAIRSHARE, NOW)
     assert ([each.job_id for each in planned.starts], list(planned.faults)) == ([2], [1])
+
+
+def test_a_large_pool_is_filled_to_its_last_node():
+    nodes = [node(f"n{number:03}") for number in range(300)]
+    pair = timed(1, 60, tasks=2, min_nodes=2, max_nodes=2)
+    state = state_of(nodes, *queue(*[timed(3, 60)] * 301, *[pair] * 151))
+    assert list(started(state)) == [*range(1, 301), *range(302, 452)]

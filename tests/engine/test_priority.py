@@ -6,7 +6,7 @@ from app.engine.changes import JobWaiting, PartitionSet, ScoresSet
 from app.engine.model import Owner, Partition
 from app.engine.planning import plan
 from app.engine.prospect import Prospect
-from app.engine.rules import Service
+from app.engine.rules import Limit, Service
 from tests.engine.cases import (
     EASY,
     FAIRSHARE,
@@ -125,3 +125,15 @@ def test_launchpad_refills_the_idle_queue_within_a_pass_and_a_prospect_knows_it(
 def test_a_job_that_cannot_run_takes_none_of_its_owners_idle_slots():
     jobs = job(1, cpus=8, not_before=NOW + 5), job(2, cpus=64), job(3)
     assert started(state_of([node("a", 8)], *jobs), LAUNCHPAD) == {3: "a"}
+
+
+def test_a_job_that_passes_a_limit_by_itself_does_not_shut_its_owner_out_of_the_idle_queue():
+    policy = replace(LAUNCHPAD, limits=(Limit((None, 6000, None, None), "user"),))
+    state = state_of([node("a", 8)], job(1, cpus=8), job(2))
+    assert started(state, policy) == {2: "a"}
+    assert reason(state, 1, policy).startswith("By itself it passes the limit of 6 CPUs")
+
+
+def test_a_job_enters_the_idle_queue_when_its_begin_time_comes():
+    state = state_of([node("a")], job(1, not_before=NOW + 5))
+    assert (started(state, LAUNCHPAD), started(state, LAUNCHPAD, NOW + 5)) == ({}, {1: "a"})

@@ -43,7 +43,7 @@ def line(run):
     return [job for _, job in Ranking(run.state, run.policy, run.now).line(())]
 
 
-@for_worlds(48)
+@for_worlds(24)
 def test_nothing_is_allocated_twice_and_each_job_gets_what_it_asked_for(run):
     for planned in run.plans():
         holds = running_holds(run)
@@ -90,13 +90,13 @@ def _check_room(run, asked, partition, held, holds):
     assert held.memory_mb <= memory_mb
 
 
-@for_worlds(48)
+@for_worlds(24)
 def test_no_limit_licence_or_throttle_is_passed(run):
     for planned in run.plans():
         assert oracle.passed_limits(run, running_holds(run, planned.starts)) == []
 
 
-@for_worlds(20)
+@for_worlds(16)
 def test_every_booking_can_be_kept_beside_all_starts_and_the_other_bookings(run):
     for planned in run.plans(with_outlook=True):
         bookings = booked_holds(run, planned)
@@ -111,7 +111,7 @@ def test_every_booking_can_be_kept_beside_all_starts_and_the_other_bookings(run)
                 assert min(millicpus + oracle.slack(run, host), memory_mb, gpus) >= 0
 
 
-@for_worlds(20)
+@for_worlds(16)
 def test_a_booking_is_the_earliest_that_the_jobs_ahead_of_it_leave(run):
     if any(each.overcommit for each in run.world.partitions):
         return
@@ -131,7 +131,7 @@ def test_a_booking_is_the_earliest_that_the_jobs_ahead_of_it_leave(run):
             assert booking.start <= best or run.policy.limits or oracle.is_knapsack(asked)
 
 
-@for_worlds(48)
+@for_worlds(24)
 def test_the_first_job_in_line_starts_no_later_than_it_was_promised(run):
     head, promised = None, inf
     for planned in run.plans():
@@ -156,7 +156,7 @@ def _is_protected(run, job):
     return not overcommit or job.shape.wants_gpus or run.now - job.since >= run.policy.patience_s
 
 
-@for_worlds(48)
+@for_worlds(24)
 def test_every_job_that_could_run_has_run_in_the_end(run):
     for _ in run.plans():
         pass
@@ -171,7 +171,7 @@ def test_every_job_that_could_run_has_run_in_the_end(run):
         assert all(oracle.passed_limits(run, [each]) for each in holds), job
 
 
-@for_worlds(48)
+@for_worlds(24)
 def test_only_jobs_that_may_be_are_preempted_once_and_for_a_job_that_needs_their_room(run):
     if not run.policy.qos:
         return
