@@ -70,8 +70,8 @@ def test_a_broken_swf_line_is_reported_and_the_rest_are_read():
 @pytest.mark.parametrize(
     "data",
     [
-        gzip.compress(TABLE.encode()),
-        gzip.compress(TABLE.encode("utf-16")),
+        gzip.compress(TABLE.encode(), mtime=0),
+        gzip.compress(TABLE.encode("utf-16"), mtime=0),
         TABLE.encode("utf-8-sig"),
         TABLE.replace("\n", "\r\n"),
         TABLE.replace("\n", "\r").rstrip(),
@@ -160,7 +160,7 @@ def test_a_broken_row_costs_only_itself():
     ("data", "message"),
     [
         (b"", "is empty"),
-        (gzip.compress(b"\n \n"), "is empty"),
+        (gzip.compress(b"\n \n", mtime=0), "is empty"),
         ("Dear colleague,\nhello.", "not a trace"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not plain text"),
         (b"PK\x03\x04....", "Excel workbook"),
@@ -169,8 +169,8 @@ def test_a_broken_row_costs_only_itself():
         ("submit,duration\n", "no jobs"),
         ("; MaxProcs: 4\n", "no jobs"),
         ("submit,duration\n" + "x,y\n" * 2000, "No job could be read. Line 2"),
-        (gzip.compress(TABLE.encode())[:-12], "cut short"),
-        (gzip.compress(TABLE.encode())[:-8] + bytes(8), "damaged"),
+        (gzip.compress(TABLE.encode(), mtime=0)[:-12], "cut short"),
+        (gzip.compress(TABLE.encode(), mtime=0)[:-8] + bytes(8), "damaged"),
         (TABLE + "x" * 70_000, "Line 4: It is over 65,536 characters"),
     ],
     ids=lambda each: each[:20],
