@@ -1,6 +1,7 @@
 """Chooses the running jobs to put back in the queue, so that as little work as possible is lost."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from app.engine import placement
@@ -13,6 +14,8 @@ from app.engine.timeline import Timeline
 from app.engine.venues import Venue
 
 _MAX_TRIED_ALONE = 64
+_MAX_LOOKS = 30_000
+"""At nodes, in one pass. Jobs further back get an ordinary reservation until a later pass."""
 
 
 class Victim(NamedTuple):
@@ -36,6 +39,9 @@ class Preemptor:
         self._start = calendar.now + max(self._policy.grace_s, OVERDUE_S)
         self._ends: dict[int, float] = {}
         """Of the jobs that this pass has preempted."""
+        self._freed: set[str] = set()
+        """Their nodes."""
+        self._looks = 0
         self._victims: dict[tuple[object, str], list[tuple[list[Victim], Node]]] = {}
         self._hopeless: set[tuple[Venue, str, float]] = set()
 
@@ -56,12 +62,17 @@ class Preemptor:
         key = (venue, job.owner.qos, job.shape.duration_s)
         by_node = self._victims_in(venue, job.owner.qos)
         best = None
+        if self._looks > _MAX_LOOKS:
+            return None
         if venue.shape.max_nodes > 1:
-            every = sorted({victim for victims, _ in by_node for victim in victims})
+            useful = (victims for victims, node in by_node if self._may_suit(venue, node, victims))
+            every = sorted(set(chain.from_iterable(useful)))
             best = self._fewest(job, venue, self._useful_anyway(job, venue), every, settled=False)
         for victims, node in by_node if venue.whole_tasks else ():
             if best and victims[0].loss >= best.loss:
                 break
+            if not self._may_suit(venue, node, victims):
+                continue
             # The cheapest jobs, taken one by one, may come to more than one larger job.
             for some in (victims, *([each] for each in victims[1:_MAX_TRIED_ALONE])):
                 if not best or some[0].loss < best.loss:
@@ -80,6 +91,7 @@ class Preemptor:
                 if each.node in self._state.free:
                     self._release(self._calendar.timeline(each.node), victim, each.node)
                     self._calendar.changed.append(each.node)
+                    self._freed.add(each.node)
             if not victim.stopping and job_id not in self._ends:
                 told.append(job_id)
             self._ends[job_id] = self._start
@@ -145,13 +157,27 @@ class Preemptor:
         if not settled:
             nodes = list({n.name: n for n in (*nodes, *map(names.__getitem__, without))}.values())
         start, end = self._start, self._start + job.shape.duration_s
+        self._looks += len(nodes)
         return placement.place(
             venue.shape, nodes, lambda n: calendar.room(venue, n, start, end, without.get(n.name))
         )
 
     def _useful_anyway(self, job: JobWaiting, venue: Venue) -> list[Node]:
         start, end, room = self._start, self._start + job.shape.duration_s, self._calendar.room
-        return [n for n in venue.pool if placement.offer(job.shape, n, room(venue, n, start, end))]
+        nodes = [node for node in venue.pool if self._may_suit(venue, node, ())]
+        self._looks += len(nodes) + len(venue.pool) // 10
+        return [node for node in nodes if venue.offer(node, room(venue, node, start, end))]
+
+    def _may_suit(self, venue: Venue, node: Node, gone: Sequence[Victim]) -> bool:
+        """A quick test: whether it would have enough CPUs for a share of the job without these."""
+        name, state = node.name, self._state
+        steps = state.steps(name)
+        if venue.overcommit or name in self._freed or (steps and steps[0][0] <= self._start):
+            return True
+        millicpus = state.free[name].millicpus
+        for _, job_id in gone:
+            millicpus += state.held[name][job_id].millicpus
+        return millicpus >= venue.least.millicpus
 
     def _release(self, timeline: Timeline, victim: JobRunning, node: str) -> None:
         held = self._state.held[node][victim.job_id]
