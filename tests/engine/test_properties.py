@@ -15,7 +15,7 @@ from app.engine.prospect import Prospect
 from tests.engine import cases, oracle
 from tests.engine.oracle import Hold, booked_holds, left_on, running_holds
 from tests.engine.runs import Run
-from tests.engine.worlds import world
+from tests.engine.worlds import crowd, world
 
 
 def for_worlds(count):
@@ -129,6 +129,20 @@ def test_a_booking_is_the_earliest_that_the_jobs_ahead_of_it_leave(run):
             assert booking.start >= best or best >= NO_END
             # A limit may rule out a partition, or the nodes on which the job would hold more.
             assert booking.start <= best or run.policy.limits or oracle.is_knapsack(asked)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2))])
+def test_in_a_crowded_pool_of_many_nodes_every_booking_is_the_earliest_left(seed):
+    run = Run(crowd(seed))
+    planned = next(run.plans(with_outlook=True))
+    holds = {
+        each.job_id: each
+        for each in (*running_holds(run, planned.starts), *booked_holds(run, planned))
+    }
+    assert len(holds) == len(run.jobs)
+    for job_id in planned.bookings:
+        ahead = [holds[each] for each in range(1, job_id)]
+        assert holds[job_id].start == oracle.earliest(run, run.jobs[job_id].shape, ahead)
 
 
 @for_worlds(24)

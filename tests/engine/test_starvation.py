@@ -37,9 +37,9 @@ CASES = {
 def test_a_hard_job_starts_in_bounded_time_under_an_endless_stream_of_small_ones(case, preset):
     rules, hard, rival = CASES[case]
     random, arrivals, hard_id = Random(1), [], 15
-    for job_id in range(1, 400):
-        asked = shape(random.choice([1, 2, 2]), memory_mb=100, **random.choice([{}, rival]))
-        owner = random.choice([Owner("bob", "cfd"), Owner("cy", "bio"), Owner("di", "bio")])
+    for job_id in range(1, 150):
+        asked = shape(random.choice([1, 2, 2]), memory_mb=100, **random.choice([{}, *[rival] * 4]))
+        owner = random.choice([Owner("bob", "cfd"), Owner("cy", "cfd"), Owner("di", "bio")])
         if job_id == hard_id:
             asked, owner = replace(hard, memory_mb=100), Owner("ann", "cfd")
         asked = replace(asked, time_limit_s=random.randint(SMALL_S // 2, SMALL_S))

@@ -72,6 +72,24 @@ def world(seed, jobs=36):
     return made
 
 
+def crowd(seed):
+    """Jobs that all arrive at once, some so wide that their bookings leave gaps for the rest."""
+    random, arrivals = Random(seed), []
+    for job_id in range(1, 71):
+        count = random.choice([1, 1, 1, 1, 1, 3, 12])
+        asked = shape(
+            random.randint(1, 4),
+            min_nodes=count,
+            max_nodes=count,
+            tasks=None,
+            memory_mb=random.choice([1000, 5000]),
+            time_limit_s=random.choice([20, 50, 100, 300]),
+        )
+        arrivals.append(Arrival(JobWaiting(job_id, asked, since=NOW), 1))
+    nodes = [node(f"n{number:02}") for number in range(17)]
+    return World(PRESETS["fairshare"], nodes, [Partition("main")], arrivals)
+
+
 def _nodes(random, count):
     sizes = random.sample(_SIZES, random.randint(1, 3))
     nodes = []
