@@ -1,7 +1,7 @@
 """`change`."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import typer
@@ -12,7 +12,7 @@ from app.cli.errors import Failure
 from app.cli.submit_commands import Unparsed
 from app.formats.counts import is_digits
 from app.formats.script import read_arguments
-from app.formats.units import human_duration
+from app.formats.units import format_duration, format_memory, human_duration
 
 _FIELDS = {
     "time": ("time_limit_s",),
@@ -49,7 +49,7 @@ An array's id stands for its tasks that still wait. The flags are those of sbatc
 --partition, --qos, --account, -c, --mem, --gres, --begin, --dependency and the like), and:
 
 \b
-  --unset FLAGS  Put these back to their defaults, as in --unset begin,dependency.
+  --unset FLAGS  Back to their defaults, as in --unset begin,dependency.
   --throttle N   How many of an array's tasks may run at once.
   --json         Print the job as JSON.
 """
@@ -83,12 +83,15 @@ def flags_for(changes: Body) -> str:
     """The words that ask this command for one of the changes that `why` advises."""
     flags = {fields[0]: flag for flag, fields in _FIELDS.items()}
     flags |= {"gpus": "gpus-per-node", "gpus_per_job": "gpus"}
-    unit = {"time_limit_s": "s", "memory_mb": "M"}
+    written: dict[str, Callable[[int], str]] = {
+        "time_limit_s": format_duration,
+        "memory_mb": format_memory,
+    }
     return " ".join(
         f"--unset {flags[name]}"
-        if value is None
-        else f"--{flags[name]}={value}{unit.get(name, '')}"
-        for name, value in changes.items()
+        if new is None
+        else f"--{flags[name]}={written.get(name, str)(new)}"
+        for name, new in changes.items()
     )
 
 

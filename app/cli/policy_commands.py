@@ -2,7 +2,7 @@
 
 import json
 import tomllib
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -26,7 +26,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Print the policy in force, as TOML that `policy apply` takes."""
-    import tomli_w  # which no other command needs
+    from app.formats.policy_text import write_policy  # `submit` should not wait for its library
 
     client = connect()
     if version is None:
@@ -40,7 +40,7 @@ def show(
         display.print_json(found)
         return
     heading = f"# Version {found['version']}, from {display.moment(found['since'])}\n"
-    display.write_bytes((heading + tomli_w.dumps({"policy": _stated(found["policy"])})).encode())
+    display.write_bytes((heading + write_policy(found["policy"])).encode())
 
 
 def apply(
@@ -111,12 +111,3 @@ def _read(text: str) -> Body:
     if tables or not isinstance(policy, dict):
         raise Refused("Put everything under one [policy], or use `fairgate site apply`.")
     return policy
-
-
-def _stated(value: Any) -> Any:
-    """Without nulls, which TOML lacks, and without tables that say nothing."""
-    if isinstance(value, list):
-        return [_stated(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _stated(item) for key, item in value.items() if item not in (None, {})}
-    return value

@@ -47,7 +47,7 @@ def _print_priority(found: Body) -> None:
             "POINTS": f"{round(term['points']):,}",
         }
         for term in found["terms"]
-        if term["weight"]
+        if term["weight"] and (term["factor"] or term["name"] not in ("nice", "preemption"))
     ]
     if rows:
         total = {"PRIORITY": "in all", "POINTS": f"{round(found['priority']):,}"}

@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from app.engine.model import DEFAULT_QOS
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
@@ -16,7 +17,7 @@ from app.pages.rendering import redirect, render
 from app.platform.database import Database
 from app.platform.errors import Conflict
 from app.policy import presets, versions
-from app.policy.schemas import Policy, PolicyView
+from app.policy.schemas import Policy, PolicyView, Qos
 from app.scheduling import estimates, licenses, reservations
 from app.site import applying, snapshot
 from app.site.document import read_policy_file
@@ -39,6 +40,7 @@ def show_policy(request: Request, db: Db) -> Response:
             current=history[-1],
             policy=policy,
             rules=versions.rules_in_force(tx),
+            levels={DEFAULT_QOS: Qos()} | policy.qos,
             limits=[(each, presets.limit_of(each).scope.strip()) for each in policy.limits],
             overcommitting=[
                 n for n, p in catalog.load(tx).partitions.items() if p.overcommit_for_gpus

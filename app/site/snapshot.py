@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from sqlalchemy import select
 
 from app.formats import hostlist, units
+from app.formats.policy_text import write_policy
 from app.identity import accounts as account_service
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
@@ -77,14 +78,14 @@ def export_site(tx: Tx, caller: Caller) -> str:
     parts += [
         f"[[{kind}]]\n{tomli_w.dumps(e)}" for kind, entries in tables.items() for e in entries
     ]
-    parts.append(tomli_w.dumps({"policy": now.policy.model_dump(mode="json", exclude_none=True)}))
+    parts.append(write_policy(now.policy.model_dump(mode="json")))
     return "\n".join(parts)
 
 
 def export_policy(policy: Policy) -> str:
     """Its tables of a site file, without the settings that are at their defaults."""
     settings = policy.model_dump(mode="json", exclude_defaults=True)
-    return tomli_w.dumps({"policy": {"preset": policy.preset} | settings})
+    return write_policy({"preset": policy.preset} | settings)
 
 
 def in_file_terms(fields: dict[str, Any]) -> dict[str, Any]:

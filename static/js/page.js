@@ -1,15 +1,18 @@
 // Every page works without scripts. This adds to whichever parts the page has.
 
+import { goToError } from "./editor.js";
 import { keepFresh } from "./live.js";
 import { followOutput } from "./output.js";
 import { previewAsTyped } from "./submit.js";
 
 const output = document.querySelector("#output");
 const submitForm = document.querySelector("#submit");
+const policy = document.querySelector("#field-policy");
 const main = document.querySelector("main[data-refresh-ms]");
 
 if (main) keepFresh(main, output ? [followOutput(output)] : []);
 if (submitForm) previewAsTyped(submitForm);
+if (policy) goToError(policy);
 
 // The clipboard exists only on https and loopback. Elsewhere a click selects the text.
 for (const button of navigator.clipboard ? document.querySelectorAll("[data-copies]") : []) {

@@ -181,6 +181,11 @@ queued_jobs = 10
 preemptible = true
 deny_accounts = ["new"]
 
+[policy.qos.closed]
+allow_accounts = []
+
+[policy.qos.plain]
+
 [[partitions]]
 name = "quick"
 nodes = "c2"
