@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from functools import cache, lru_cache
 
-from app.accounting import charging
+from app.accounting import task as accounting
 from app.identity import passwords, tokens
 from app.platform.database import OUTAGES
 from app.platform.errors import first_line
@@ -21,6 +21,9 @@ from workers.celery import app, runtime, settings
 _PAUSES_S = ((100, 0.3), (4, 0.1))
 """After a pass that saw at least so many changes."""
 _OUTLOOK_S = 2.0
+_SCORING_SHARE = 0.02
+"""The most of its time that a process spends on scores. A sweep makes up for a skipped run."""
+_score_at = 0.0
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +70,11 @@ def schedule() -> None:
 
 @_task(CHARGE)
 def charge() -> None:
-    while True:
-        with runtime().database.write() as tx:
-            if charging.charge_batch(tx) < charging.BATCH // 2:  # a bad row does not count
-                return
+    global _score_at
+    accounting.charge(runtime().database)
+    if (began := time.monotonic()) >= _score_at:
+        accounting.score(runtime().database)
+        _score_at = began + (time.monotonic() - began) / _SCORING_SHARE
 
 
 @_task(SWEEP)

@@ -8,9 +8,9 @@ from datetime import UTC, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import func, or_, select
+from sqlalchemy import Select, func, or_, select
 
-from app.accounting.models import ledger
+from app.accounting import rollups
 from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs.models import attempts, jobs
@@ -22,10 +22,17 @@ from app.policy.schemas import PolicyView
 BATCH = 1000
 
 UNSETTLED = (
-    select(attempts, jobs.c.account_id, jobs.c.user_id, jobs.c.source)
+    select(attempts, jobs.c.user_id, jobs.c.source)
     .join(jobs, jobs.c.id == attempts.c.job_id)
     .where(attempts.c.unsettled)
 )
+
+
+def is_due(tx: Tx) -> bool:
+    return (
+        tx.run(_owing(_last_boundary(tx)).with_only_columns(attempts.c.id).limit(1)).first()
+        is not None
+    )
 
 
 def charge_batch(tx: Tx) -> int:
@@ -34,13 +41,11 @@ def charge_batch(tx: Tx) -> int:
     tx.lock(QUEUE_LOCK)  # a report may otherwise move an attempt's start or end under it
     tx.lock(versions.LEDGER_LOCK)
     boundary = _last_boundary(tx)
-    mark = func.coalesce(attempts.c.charged_until, attempts.c.started_at)
-    owing = UNSETTLED.where(or_(~attempts.c.live, mark < boundary)).limit(BATCH)
-    due = readable_rows(tx, owing, attempts.c.id)
+    due = readable_rows(tx, _owing(boundary).limit(BATCH), attempts.c.id)
 
     def charge(rows: Sequence[Record]) -> Sequence[Record]:
         reach = [(row, boundary if row.live else row.ended_at) for row in rows]
-        tx.insert_all(ledger, entries_for(tx, reach))
+        rollups.append(tx, entries_for(tx, reach))
         tx.update_all(
             attempts, {row.id: {"charged_until": to, "unsettled": row.live} for row, to in reach}
         )
@@ -66,23 +71,38 @@ def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[s
             entries.append(
                 dict(zip(("millicpus", "memory_mb", "gpus", "gpu_type"), held, strict=True))
                 | {
+                    "kind": "use" if counts else "lost",
+                    "job_id": attempt.job_id,
                     "attempt_id": attempt.id,
                     "account_id": attempt.account_id,
                     "user_id": attempt.user_id,
                     "partition": attempt.partition,
+                    "day": midnight(start, site.zone, days=0),
                     "started_at": start,
                     "ended_at": end,
                     "seconds": (end - start).total_seconds(),
                     "sign": sign,
                     "policy_version": policy.version,
-                    "units_per_s": policy.policy.weights.units_per_s(*held),
+                    "units_per_s": policy.policy.units_per_s(attempt.partition, attempt.qos, *held),
                     "origin": attempt.source,
                     "counts_for_fairshare": counts,
                     "counts_for_billing": counts and (site.demo or not attempt.mock),
+                    "reason": None if sign > 0 and counts else _why_not(attempt),
+                    "recorded_by": None,
                     "recorded_at": tx.now,
                 }
             )
     return entries
+
+
+def _owing(boundary: datetime) -> Select[*tuple[Any, ...]]:
+    mark = func.coalesce(attempts.c.charged_until, attempts.c.started_at)
+    return UNSETTLED.where(or_(~attempts.c.live, mark < boundary))
+
+
+def _why_not(attempt: Record) -> str:
+    lost = attempt.outcome == "lost"
+    return "Lost with its node." if lost else "It had ended before its node could say so."
 
 
 def _stretches(attempt: Record, until: datetime) -> list[tuple[int, bool, datetime, datetime]]:
@@ -96,12 +116,17 @@ def _stretches(attempt: Record, until: datetime) -> list[tuple[int, bool, dateti
     return [(1, True, mark, until) if until >= mark else (-1, True, until, mark)]
 
 
+def month_start(tx: Tx) -> datetime:
+    zone = catalog.load(tx).zone
+    return midnight(tx.now, zone, days=1 - tx.now.astimezone(zone).day)
+
+
 def _last_boundary(tx: Tx) -> datetime:
-    midnight = _midnight(tx.now, catalog.load(tx).zone, days=0)
-    return max(midnight, min(versions.in_force(tx).since, tx.now))
+    today = midnight(tx.now, catalog.load(tx).zone, days=0)
+    return max(today, min(versions.in_force(tx).since, tx.now))
 
 
-def _midnight(moment: datetime, zone: ZoneInfo, *, days: int) -> datetime:
+def midnight(moment: datetime, zone: ZoneInfo, *, days: int) -> datetime:
     day = moment.astimezone(zone).date() + timedelta(days=days)
     return datetime.combine(day, time(), zone).astimezone(UTC)
 
@@ -111,7 +136,7 @@ def _pieces(
 ) -> Iterator[tuple[datetime, datetime, PolicyView]]:
     while start < end:
         policy = next((each for each in reversed(policies) if each.since <= start), policies[0])
-        cuts = [_midnight(start, zone, days=1), *(each.since for each in policies)]
+        cuts = [midnight(start, zone, days=1), *(each.since for each in policies)]
         cut = min(moment for moment in (end, *cuts) if moment > start)
         yield start, cut, policy
         start = cut

@@ -1,27 +1,45 @@
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import UniqueConstraint
+from sqlalchemy import Index, column
 from sqlmodel import Field, SQLModel
 
-from app.platform.tables import big, reference, serial, table_of
+from app.platform.tables import big, document, reference, serial, table_of
+
+NOBODY = 0
+"""In a roll-up: the user of a correction that is for an account as a whole."""
 
 
 class LedgerEntry(SQLModel, table=True):
     """What one attempt held over one interval, within one day and one policy. Never changed."""
 
     __tablename__ = "ledger"
-    __table_args__ = (UniqueConstraint("attempt_id", "started_at", "sign", "counts_for_fairshare"),)
+    __table_args__ = (
+        Index(
+            "uq_ledger_charged_once",
+            *("attempt_id", "started_at", "sign", "kind"),
+            unique=True,
+            sqlite_where=column("kind") != "correction",
+            postgresql_where=column("kind") != "correction",
+        ),
+        Index("ix_ledger_day_ended_at", "day", "ended_at"),
+    )
 
     id: int = serial()
-    attempt_id: int = reference("attempts.id")
+    kind: str
+    """`use`; `lost`, which is recorded and not charged; or `correction`, of billing units alone."""
+    job_id: int | None = big(index=True)
+    attempt_id: int | None = reference("attempts.id")
     account_id: int = reference("accounts.id")
-    user_id: int = reference("users.id")
+    user_id: int | None = reference("users.id")
     partition: str
+    day: datetime
+    """The midnight before it, in the site's zone at the time."""
     started_at: datetime
-    ended_at: datetime = Field(index=True)
+    ended_at: datetime
     seconds: float
     sign: int
-    """-1 takes back time that was charged before the attempt was found to be over or lost."""
+    """-1 takes back what was charged."""
     millicpus: int = big()
     memory_mb: int = big()
     gpus: int
@@ -31,7 +49,80 @@ class LedgerEntry(SQLModel, table=True):
     origin: str
     counts_for_fairshare: bool
     counts_for_billing: bool
+    reason: str | None
+    recorded_by: str | None
     recorded_at: datetime
 
 
+class UsageDay(SQLModel, table=True):
+    """A roll-up: each of the ledger's rates, times seconds. An absent GPU type is ""."""
+
+    __tablename__ = "usage_days"
+
+    account_id: int = big(primary_key=True)
+    day: datetime = Field(primary_key=True, index=True)
+    user_id: int = big(primary_key=True)
+    partition: str = Field(primary_key=True)
+    gpu_type: str = Field(primary_key=True)
+    millicpus: float
+    gpus: float
+    memory_mb: float
+    units_per_s: float
+
+
+class JobCost(SQLModel, table=True):
+    """A roll-up, in the order that finds a lab's costliest jobs without reading its others."""
+
+    __tablename__ = "job_costs"
+    __table_args__ = (Index("ix_job_costs_costliest", "account_id", "stretch", "billing_units"),)
+
+    job_id: int = big(primary_key=True)
+    account_id: int = big(primary_key=True)
+    day: datetime
+    """Of its latest entry."""
+    stretch: int
+    """Which stretch of `STRETCH_S` that day is in."""
+    billing_units: float
+
+
+class FadedUsage(SQLModel, table=True):
+    """A roll-up: what is left at `as_of` of all that the ledger has charged."""
+
+    __tablename__ = "faded_usage"
+
+    account_id: int = big(primary_key=True)
+    user_id: int = big(primary_key=True)
+    as_of: float
+    half_life_s: int = big()
+    billing_units: float
+
+
+class PublishedScores(SQLModel, table=True):
+    """One row: the scores that the scheduler goes by."""
+
+    __tablename__ = "published_scores"
+
+    id: int = serial()
+    at: datetime
+    scores: list[Any] = document()
+    """(account, user or "", score)."""
+
+
+class ScorePoint(SQLModel, table=True):
+    __tablename__ = "score_history"
+
+    account_id: int = reference("accounts.id", primary_key=True)
+    at: datetime = Field(primary_key=True, index=True)
+    daily: bool
+    """The first of its day, which is kept for good."""
+    score: float
+    share: float
+    used: float
+
+
 ledger = table_of(LedgerEntry)
+usage_days = table_of(UsageDay)
+job_costs = table_of(JobCost)
+faded_usage = table_of(FadedUsage)
+published_scores = table_of(PublishedScores)
+score_history = table_of(ScorePoint)

@@ -1,41 +1,45 @@
-"""Usage over a period: the ledger, plus what attempts have used since their watermarks."""
+"""Usage over a period: roll-ups for its whole days, the ledger for its edges, and what attempts
+have used since their watermarks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, or_, select, true
+from sqlalchemy import ColumnElement, Table, func, not_, or_, select
 
 from app.accounting import charging
-from app.accounting.models import ledger
+from app.accounting.models import ledger, usage_days
+from app.accounting.rollups import RATES, Entry
 from app.accounting.schemas import Grouping, Usage, UsageItem
 from app.identity import accounts as account_service
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
-from app.inventory import site
 from app.jobs import lookup
 from app.jobs.models import attempts
+from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Invalid
 from app.platform.isolation import isolating, readable_rows
 
+LONGEST_DAY = timedelta(hours=26)
 _COLUMNS: Mapping[Grouping, str] = {
     "account": "account_id",
     "user": "user_id",
     "partition": "partition",
     "gpu_type": "gpu_type",
 }
-_RATES = ("millicpus", "gpus", "memory_mb", "units_per_s")
-_LONGEST_ENTRY = timedelta(days=2)  # entries are cut at each day's end
 
 Sums = list[float]
-"""Each of `_RATES`, times seconds."""
+"""Each of `RATES`, times seconds."""
 
 
-def month_start(tx: Tx) -> datetime:
-    local = tx.now.astimezone(site.zone(tx))
-    return local.replace(day=1, hour=0, minute=0, second=0, microsecond=0).astimezone(UTC)
+def checked_period(
+    start: datetime | None, end: datetime | None
+) -> tuple[datetime | None, datetime | None]:
+    if start and end and start > end:
+        raise Invalid("The period ends before it starts. Swap start and end.", field="end")
+    return start, end
 
 
 def usage(
@@ -44,56 +48,85 @@ def usage(
     start: datetime | None,
     end: datetime | None,
     group_by: Sequence[Grouping] = ("account",),
+    account_ids: Collection[int] | None = None,
 ) -> list[UsageItem]:
     """Heaviest first. An account's figures are its own, without those of the accounts below it.
 
     Everyone sees totals. Use by user is limited to the caller's own and a PI's accounts.
     """
-    if start and end and start > end:
-        raise Invalid("The period ends before it starts. Swap start and end.", field="end")
+    checked_period(start, end)
     columns = [_COLUMNS[name] for name in group_by]
     limited = "user" in group_by and not caller.sees_all_usage
     runs = account_service.run_by(tx, caller.id) if limited else set()
-    visible = (
-        or_(ledger.c.user_id == caller.id, ledger.c.account_id.in_(runs)) if limited else true()
-    )
 
-    totals: dict[tuple[Any, ...], Sums] = defaultdict(lambda: [0.0] * len(_RATES))
-    keys = [ledger.c[name] for name in columns]
-    sums = [func.sum(ledger.c[rate] * ledger.c.seconds * ledger.c.sign) for rate in _RATES]
-    counted = (visible, ledger.c.counts_for_fairshare)
-    for row in tx.run(select(*keys, *sums).where(*counted, *_inside(start, end)).group_by(*keys)):
-        totals[tuple(row[: len(keys)])] = [float(value) for value in row[len(keys) :]]
+    def chosen(table: Table) -> Iterator[ColumnElement[bool]]:
+        if limited:
+            yield or_(table.c.user_id == caller.id, table.c.account_id.in_(runs))
+        if account_ids is not None:
+            yield table.c.account_id.in_(account_ids)
 
-    cut = [
-        (ledger.c.started_at < edge) & ledger.c.ended_at.between(edge, edge + _LONGEST_ENTRY)
-        & (ledger.c.ended_at > edge)
-        for edge in (start, end)
-        if edge
-    ]  # fmt: skip
-    partial: list[Mapping[Any, Any]] = [*_open_entries(tx)]
-    if cut:
-        partial += tx.run(select(ledger).where(*counted, or_(*cut))).mappings()
+    totals: dict[tuple[Any, ...], Sums] = defaultdict(lambda: [0.0] * len(RATES))
+
+    def add(key: Iterable[Any], sums: Iterable[float]) -> None:
+        plain = tuple(part or None for part in key)
+        totals[plain] = [a + float(b) for a, b in zip(totals[plain], sums, strict=True)]
+
+    def add_up(table: Table, amounts: Iterable[Any], *where: ColumnElement[bool]) -> None:
+        keys = [table.c[name] for name in columns]
+        query = select(*keys, *map(func.sum, amounts)).where(*chosen(table), *where)
+        for row in tx.run(query.group_by(*keys)):
+            if row[-1] is not None:
+                add(row[: len(keys)], row[len(keys) :])
+
+    day = usage_days.c.day
+    whole = [*([day >= start] if start else []), *([day <= end - LONGEST_DAY] if end else [])]
+    add_up(usage_days, usage_days.c[RATES], *whole)
+    partial: list[Entry] = [
+        each
+        for each in open_entries(tx, account_ids)
+        if not limited or each["user_id"] == caller.id or each["account_id"] in runs
+    ]
+    if start or end:
+        day, first, last = ledger.c["day", "started_at", "ended_at"]
+        edges = [(day > at - LONGEST_DAY) & (day < at) for at in (start, end) if at]
+        overlaps = [*([last > start] if start else []), *([first < end] if end else [])]
+        near = (ledger.c.counts_for_fairshare, or_(*edges), *overlaps)
+        cut = or_(*((first < at) & (last > at) for at in (start, end) if at))
+        amounts = [ledger.c[rate] * ledger.c.seconds * ledger.c.sign for rate in RATES]
+        add_up(ledger, amounts, *near, not_(cut))
+        partial += tx.run(select(ledger).where(*chosen(ledger), *near, cut)).mappings()
     for entry in partial:
-        seen = not limited or entry["user_id"] == caller.id or entry["account_id"] in runs
-        if seen and any(share := _sums([entry], start, end)):
-            key = tuple(entry[name] for name in columns)
-            totals[key] = [a + b for a, b in zip(totals[key], share, strict=True)]
-    return _named(tx, group_by, totals)
+        if any(share := sums_of([entry], start, end)):
+            add((entry[name] for name in columns), share)
+    return _named(tx, group_by, totals, account_ids)
 
 
 def job_usage(tx: Tx, reference: str) -> Usage:
-    """What a job's account has been charged for it so far, over all its attempts."""
-    its = attempts.c.job_id == lookup.find(tx, reference).id
-    written = select(ledger).join(attempts).where(its, ledger.c.counts_for_fairshare)
-    return Usage(**_figures(_sums([*tx.run(written).mappings(), *_open_entries(tx, its)])))
+    """What has been charged for a job so far, over all its attempts and with its corrections."""
+    job_id = lookup.find(tx, reference).id
+    written = select(ledger).where(ledger.c.job_id == job_id, ledger.c.counts_for_fairshare)
+    unwritten = _open_entries(tx, attempts.c.job_id == job_id)
+    return Usage(**_figures(sums_of([*tx.run(written).mappings(), *unwritten])))
 
 
-def _inside(start: datetime | None, end: datetime | None) -> list[ColumnElement[bool]]:
-    return [
-        *([ledger.c.started_at >= start, ledger.c.ended_at >= start] if start else []),
-        *([ledger.c.ended_at <= end] if end else []),
-    ]
+def open_entries(tx: Tx, account_ids: Collection[int] | None = None) -> list[dict[str, Any]]:
+    """What the ledger would be charged if every attempt were brought up to this moment."""
+    if account_ids is None:
+        return tx.once("open entries", lambda: _open_entries(tx))
+    theirs = attempts.c.account_id.in_(account_ids)
+    return tx.once(("open entries", *account_ids), lambda: _open_entries(tx, theirs))
+
+
+def sums_of(
+    entries: Iterable[Entry], start: datetime | None = None, end: datetime | None = None
+) -> Sums:
+    sums = [0.0] * len(RATES)
+    for entry in entries:
+        first, last = entry["started_at"], entry["ended_at"]
+        seconds = max((min(last, end or last) - max(first, start or first)).total_seconds(), 0)
+        for place, rate in enumerate(RATES):
+            sums[place] += entry[rate] * seconds * entry["sign"]
+    return sums
 
 
 def _open_entries(tx: Tx, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:
@@ -106,42 +139,36 @@ def _open_entries(tx: Tx, *conditions: ColumnElement[bool]) -> list[dict[str, An
     return [entry for entry in entries if entry["counts_for_fairshare"]]
 
 
-def _sums(
-    entries: Iterable[Mapping[Any, Any]], start: datetime | None = None, end: datetime | None = None
-) -> Sums:
-    sums = [0.0] * len(_RATES)
-    for entry in entries:
-        first, last = entry["started_at"], entry["ended_at"]
-        seconds = max((min(last, end or last) - max(first, start or first)).total_seconds(), 0)
-        for place, rate in enumerate(_RATES):
-            sums[place] += entry[rate] * seconds * entry["sign"]
-    return sums
-
-
 def _figures(sums: Sums) -> dict[str, Any]:
+    # Adding 0.0 turns the -0.0 that a full refund can leave into 0.0.
     return {
-        "cpu_seconds": round(sums[0] / 1000, 6),
-        "gpu_seconds": round(sums[1], 6),
-        "memory_gb_seconds": round(sums[2] / 1024, 6),
-        "billing_units": round(sums[3], 6),
+        "cpu_seconds": round(sums[0] / 1000, 6) + 0.0,
+        "gpu_seconds": round(sums[1], 6) + 0.0,
+        "memory_gb_seconds": round(sums[2] / 1024, 6) + 0.0,
+        "billing_units": round(sums[3], 6) + 0.0,
     }
 
 
 def _named(
-    tx: Tx, group_by: Sequence[Grouping], totals: dict[tuple[Any, ...], Sums]
+    tx: Tx,
+    group_by: Sequence[Grouping],
+    totals: dict[tuple[Any, ...], Sums],
+    account_ids: Collection[int] | None,
 ) -> list[UsageItem]:
-    names: dict[str, dict[Any, str]] = {
-        group: {row.id: row.name for row in tx.run(select(table.c.id, table.c.name))}
-        for group, table in (("account", accounts), ("user", users))
-        if group in group_by
-    }
     if list(group_by) == ["account"]:
-        totals = {(key,): [0.0] * len(_RATES) for key in names["account"]} | totals
+        every = tx.run(select(accounts.c.id)).scalars() if account_ids is None else account_ids
+        totals = {(key,): [0.0] * len(RATES) for key in every} | totals
+    names: dict[str, dict[Any, str]] = {}
+    for place, group in enumerate(group_by):
+        if (table := {"account": accounts, "user": users}.get(group)) is not None:
+            query = select(table.c.id, table.c.name).where(among(table.c.id))
+            ids = {key[place] for key in totals}
+            names[group] = {row.id: row.name for row in tx.run_among(query, ids)}
     items = [
         UsageItem.model_validate(
             _figures(sums)
             | {
-                group: names[group][part] if group in names else part
+                group: names[group].get(part) if group in names else part
                 for group, part in zip(group_by, key, strict=True)
             },
         )

@@ -4,7 +4,19 @@ from typing import Any
 
 from fastapi import Depends, FastAPI
 
-from app.api import agents, enrolment, inventory, jobs, operations, people, scheduling, site, usage
+from app.api import (
+    agents,
+    enrolment,
+    fairshare,
+    inventory,
+    jobs,
+    labs,
+    operations,
+    people,
+    scheduling,
+    site,
+    usage,
+)
 from app.api.access import signed_in
 from app.web.problems import Problem
 
@@ -20,7 +32,7 @@ def add_routes(app: FastAPI) -> None:
     private = [Depends(signed_in)]
     app.include_router(jobs.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
     app.include_router(agents.router)
-    for feature in (inventory, enrolment, people, usage, scheduling, site):
+    for feature in (inventory, enrolment, people, labs, usage, fairshare, scheduling, site):
         app.include_router(feature.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
     app.include_router(people.public, prefix=PREFIX, responses=_REFUSALS)
     app.include_router(operations.router, responses=_REFUSALS)

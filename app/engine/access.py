@@ -11,6 +11,10 @@ _UNAVAILABLE = Blocker("unavailable")
 
 
 def account_bar(account: Account, now: float) -> Blocker | None:
+    if account.closed:
+        return Blocker("closed", account.name)
+    if account.out_of_budget:
+        return Blocker("budget", account.out_of_budget)
     if account.suspended:
         return Blocker("suspended", account.name)
     if account.expires_at is not None and account.expires_at <= now:

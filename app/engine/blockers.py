@@ -39,6 +39,9 @@ _SENTENCES = {
     "reservation_gone": "Its reservation, {subject}, is over, so it must be changed to name none.",
     "reservation_full": "Its reservation, {subject}, has no room for it before it ends at {at}.",
     "suspended": "Account {subject} is suspended, so its jobs do not start.",
+    "closed": "Account {subject} is closed, so the job must be changed to charge another.",
+    "budget": "Account {subject} has spent its budget, so its jobs wait until a PI raises that or "
+    "a new period begins.",
     "expired": "Account {subject} expired at {at}, so its jobs do not start.",
     "denied": "Its account may not use {subject}.",
     "no_qos": "The site no longer has QOS {subject}, so it must be changed to name another.",

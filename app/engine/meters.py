@@ -190,14 +190,13 @@ class Meters:
         if found is None:
             found = self._covering[owner, partition] = []
             account = self._state.account(owner.account)
-            for number, limit in enumerate(self._policy.limits):
-                if limit.covers(owner, account, partition):
-                    key = (number, limit.subject(owner))
-                    if key not in self._gauges:
-                        self._gauges[key] = [
-                            Gauge(cap, measure, limit)
-                            for measure, cap in enumerate(limit.caps)
-                            if cap is not None
-                        ]
-                    found += self._gauges[key]
+            for number, limit in self._policy.limits_on(owner, account, partition):
+                key = (number, limit.subject(owner))
+                if key not in self._gauges:
+                    self._gauges[key] = [
+                        Gauge(cap, measure, limit)
+                        for measure, cap in enumerate(limit.caps)
+                        if cap is not None
+                    ]
+                found += self._gauges[key]
         return found

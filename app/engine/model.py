@@ -57,6 +57,9 @@ class Account:
     suspended: bool = False
     """It, or one above it. Likewise `expires_at` is the earliest among them."""
     expires_at: float | None = None
+    closed: bool = False
+    out_of_budget: str | None = None
+    """It, or the one above it, whose budget is spent and blocks jobs."""
 
     def is_in(self, names: frozenset[str]) -> bool:
         return self.name in names or not names.isdisjoint(self.above)

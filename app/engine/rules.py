@@ -144,6 +144,19 @@ class Policy:
             or self.qos.get(owner.qos, ORDINARY).preemptible
         )
 
+    def limits_on(self, owner: Owner, account: Account, partition: str) -> list[tuple[int, Limit]]:
+        """Each with its place in `limits`."""
+        near = (*self._by_user.get(None, ()), *self._by_user.get(owner.user, ()))
+        return [each for each in near if each[1].covers(owner, account, partition)]
+
+    @cached_property
+    def _by_user(self) -> dict[str | None, list[tuple[int, Limit]]]:
+        """A site may cap thousands of users one by one."""
+        found: dict[str | None, list[tuple[int, Limit]]] = {}
+        for number, limit in enumerate(self.limits):
+            found.setdefault(limit.user, []).append((number, limit))
+        return found
+
     @cached_property
     def preempts(self) -> bool:
         every = (*self.partitions.values(), *self.qos.values())

@@ -140,3 +140,8 @@ def plural(count: int, word: str) -> str:
     if word.endswith("y") and word[-2:-1] not in "aeiou":
         return f"{count:,} {word[:-1]}ies"
     return f"{count:,} {word}s"
+
+
+def percent(fraction: float) -> str:
+    """Whole, but for a small one."""
+    return f"{fraction * 100:.2g}%" if 0.0001 <= fraction < 0.1 else f"{fraction:.0%}"

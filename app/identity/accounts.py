@@ -1,16 +1,20 @@
 """The account tree and its members."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from sqlalchemy import delete, select, update
 from sqlmodel import select as select_model
 
 from app.identity import audit, standing
 from app.identity.caller import Caller
-from app.identity.models import Account, Parentage, accounts, memberships, users
+from app.identity.models import Account, Parentage, accounts, member_caps, memberships, users
 from app.identity.schemas import AccountChange, AccountSpec, AccountView
+from app.platform import counters
 from app.platform.database import Tx
-from app.platform.errors import Conflict, Invalid, NotFound, suggest
+from app.platform.errors import Conflict, Forbidden, Invalid, NotFound, suggest
+
+_FOR_ADMINS = ("suspended", "expires_at")
 
 
 def find(tx: Tx, name: str) -> Account | None:
@@ -46,6 +50,34 @@ def list_accounts(tx: Tx, name: str | None = None) -> list[AccountView]:
     return list(views.values())
 
 
+def require(tx: Tx, name: str) -> Account:
+    """The account that an address names."""
+    try:
+        return named_in(tx, name[:80], "")
+    except Invalid as error:
+        raise NotFound(error.message) from None
+
+
+def below(tx: Tx, account_id: int) -> list[int]:
+    """It, and all under it."""
+    tree = select(accounts.c.id).where(accounts.c.id == account_id).cte(recursive=True)
+    tree = tree.union(select(accounts.c.id).join(tree, accounts.c.parent_id == tree.c.id))
+    return tx.once(("below", account_id), lambda: sorted(tx.run(select(tree.c.id)).scalars()))
+
+
+def require_pi(tx: Tx, caller: Caller, account: Account, action: str) -> set[int]:
+    """Returns all that the caller runs as a PI."""
+    runs = run_by(tx, caller.id)
+    if not caller.is_admin and account.id not in runs:
+        raise Forbidden(f"Only a PI of {account.name} or an admin may {action}.")
+    return runs
+
+
+def require_pi_above(tx: Tx, caller: Caller, account: Account, action: str) -> None:
+    if not caller.is_admin and account.parent_id not in run_by(tx, caller.id):
+        raise Forbidden(f"Only an admin, or a PI of an account above {account.name}, may {action}.")
+
+
 def get_account(tx: Tx, name: str) -> AccountView:
     for view in list_accounts(tx, name):
         return view
@@ -64,8 +96,11 @@ def run_by(tx: Tx, user_id: int) -> set[int]:
 
 
 def create_account(tx: Tx, caller: Caller, spec: AccountSpec) -> AccountView:
-    caller.require_admin("create accounts")
     tx.lock("identity")
+    if not caller.is_admin:
+        if not spec.parent or spec.suspended or spec.expires_at:
+            caller.require_admin("create a top-level, suspended or expiring account")
+        require_pi(tx, caller, named_in(tx, spec.parent or "", "parent"), "add accounts under it")
     if find(tx, spec.name):
         raise Conflict(f"There is already an account {spec.name}.", field="name")
     parent_id = named_in(tx, spec.parent, "parent").id if spec.parent else None
@@ -76,12 +111,13 @@ def create_account(tx: Tx, caller: Caller, spec: AccountSpec) -> AccountView:
         shares=spec.shares,
         suspended=spec.suspended,
         expires_at=spec.expires_at,
+        closed=spec.closed,
         created_at=tx.now,
     )
     tx.add(account)
     tx.flush()
     tx.add(Parentage(account_id=account.id, parent_id=parent_id, since=tx.now))
-    _set_people(tx, account, spec.members, spec.pis)
+    _set_people(tx, caller, account, spec.members, spec.pis)
     detail = spec.model_dump(mode="json", exclude={"name"})
     audit.record(tx, caller, "account.create", spec.name, **detail)
     standing.changed(tx)
@@ -89,19 +125,23 @@ def create_account(tx: Tx, caller: Caller, spec: AccountSpec) -> AccountView:
 
 
 def change_account(tx: Tx, caller: Caller, name: str, change: AccountChange) -> AccountView:
-    caller.require_admin("change accounts")
     tx.lock("identity")
     before = get_account(tx, name)
     account = named_in(tx, name, "name")
     given = change.model_dump(exclude_unset=True)
-    plain = ("description", "shares", "suspended", "expires_at")
+    if not caller.is_admin:
+        changes = {field: new for field, new in given.items() if new != getattr(before, field)}
+        if not set(before.pis) <= {*given.get("members", before.pis), *given.get("pis", ())}:
+            changes["pis"] = []
+        _check_pi_may(tx, caller, account, changes)
+    plain = ("description", "shares", "suspended", "expires_at", "closed")
     account.sqlmodel_update({name: given[name] for name in plain if name in given})
     if given.get("parent", before.parent) != before.parent:
         _move(tx, account, change.parent)
     if "members" in given or "pis" in given:
         members = given.get("members", before.members)
         pis = given.get("pis", [pi for pi in before.pis if pi in members])
-        _set_people(tx, account, members, pis)
+        _set_people(tx, caller, account, members, pis)
     audit.record(
         tx, caller, "account.change", name, **change.model_dump(mode="json", exclude_unset=True)
     )
@@ -109,9 +149,28 @@ def change_account(tx: Tx, caller: Caller, name: str, change: AccountChange) -> 
     return get_account(tx, name)
 
 
-def join(tx: Tx, account_id: int, user_id: int) -> None:
-    row = {"account_id": account_id, "user_id": user_id, "is_pi": False}
-    tx.run(tx.upsert(memberships).values(row).on_conflict_do_nothing())
+def join(tx: Tx, account_id: int, *user_ids: int) -> None:
+    if rows := [{"account_id": account_id, "user_id": each, "is_pi": False} for each in user_ids]:
+        tx.run(tx.upsert(memberships).on_conflict_do_nothing(), rows)
+        counters.outdate(tx, "accounts")
+
+
+def admit(tx: Tx, caller: Caller, account: Account, user_ids: Collection[int]) -> None:
+    """A PI who adds a member does not thereby become the one whom that user's jobs charge."""
+    if not caller.is_admin:
+        theirs = select(accounts.c.id).join_from(accounts, memberships)
+        theirs = theirs.where(memberships.c.user_id == users.c.id).correlate(users)
+        first = theirs.where(~accounts.c.closed).order_by(accounts.c.name).limit(1)
+        undecided = (users.c.id.in_(user_ids), users.c.default_account_id.is_(None))
+        tx.run(update(users).where(*undecided).values(default_account_id=first.scalar_subquery()))
+    join(tx, account.id, *user_ids)
+
+
+def expel(tx: Tx, account: Account, user_ids: Collection[int]) -> None:
+    for table in (memberships, member_caps) if user_ids else ():
+        tx.run(delete(table).where(table.c.account_id == account.id, table.c.user_id.in_(user_ids)))
+    homed = (users.c.default_account_id == account.id, users.c.id.in_(user_ids))
+    tx.run(update(users).where(*homed).values(default_account_id=None))
 
 
 def _move(tx: Tx, account: Account, parent_name: str | None) -> None:
@@ -128,20 +187,31 @@ def _move(tx: Tx, account: Account, parent_name: str | None) -> None:
     tx.add(Parentage(account_id=account.id, parent_id=account.parent_id, since=tx.now))
 
 
-def _set_people(tx: Tx, account: Account, members: Collection[str], pis: Collection[str]) -> None:
+def _check_pi_may(tx: Tx, caller: Caller, account: Account, changes: Mapping[str, Any]) -> None:
+    """A PI manages the people of their own account, and all else only of those below it."""
+    runs = require_pi(tx, caller, account, "change it")
+    for field in changes:
+        if field in _FOR_ADMINS:
+            raise Forbidden(f"Only an admin may set an account's {field}.", field=field)
+        if field not in ("description", "members"):
+            require_pi_above(tx, caller, account, f"set its {field}")
+    parent = changes.get("parent", "")
+    if parent is None or (parent and named_in(tx, parent, "parent").id not in runs):
+        raise Forbidden("A PI may move an account only within those that they run.", field="parent")
+
+
+def _set_people(
+    tx: Tx, caller: Caller, account: Account, members: Collection[str], pis: Collection[str]
+) -> None:
     names = {*members, *pis}
     query = select(users.c.name, users.c.id).where(users.c.name.in_(names))
     ids = {row.name: row.id for row in tx.run(query)}
     for name in sorted(names - ids.keys()):
         field = "pis" if name in pis else "members"
         raise Invalid(f"There is no user {name}. Create the user first.", field=field)
-    tx.run(delete(memberships).where(memberships.c.account_id == account.id))
-    tx.insert_all(
-        memberships,
-        [{"account_id": account.id, "user_id": ids[n], "is_pi": n in pis} for n in names],
-    )
-    tx.run(
-        update(users)
-        .where(users.c.default_account_id == account.id, users.c.name.not_in(names))
-        .values(default_account_id=None)
-    )
+    here = memberships.c.account_id == account.id
+    present = set(tx.run(select(memberships.c.user_id).where(here)).scalars())
+    expel(tx, account, present - set(ids.values()))
+    admit(tx, caller, account, set(ids.values()) - present)
+    is_pi = memberships.c.user_id.in_([ids[name] for name in pis])
+    tx.run(update(memberships).where(here).values(is_pi=is_pi))

@@ -16,6 +16,7 @@ class Account(SQLModel, table=True):
     shares: int = big()
     suspended: bool = False
     expires_at: datetime | None = None
+    closed: bool = False
     created_at: datetime
 
 
@@ -51,6 +52,33 @@ class Membership(SQLModel, table=True):
     account_id: int = reference("accounts.id", primary_key=True)
     user_id: int = reference("users.id", primary_key=True, index=True)
     is_pi: bool = False
+
+
+class MemberCap(SQLModel, table=True):
+    """The most that one member's running jobs may hold, in an account and those below it."""
+
+    __tablename__ = "member_caps"
+
+    account_id: int = reference("accounts.id", primary_key=True)
+    user_id: int = reference("users.id", primary_key=True)
+    running_jobs: int | None
+    cpus: float | None
+    memory_mb: int | None = big()
+    gpus: int | None
+
+
+class Budget(SQLModel, table=True):
+    __tablename__ = "budgets"
+
+    account_id: int = reference("accounts.id", primary_key=True)
+    billing_units: float
+    period: str
+    action: str
+    set_from: int | None = reference("accounts.id")
+    """The account that one must run to change it. Absent: only an admin may."""
+    spent: float
+    blocks: bool
+    """The accounting task keeps this and `spent` up to date."""
 
 
 class Token(SQLModel, table=True):
@@ -92,6 +120,8 @@ class AuditEntry(SQLModel, table=True):
 accounts = table_of(Account)
 users = table_of(User)
 memberships = table_of(Membership)
+member_caps = table_of(MemberCap)
+budgets = table_of(Budget)
 tokens = table_of(Token)
 sign_in_tries = table_of(SignInTry)
 audit_entries = table_of(AuditEntry)

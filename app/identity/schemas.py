@@ -69,6 +69,8 @@ class AccountChange(Input):
     """Its jobs, and those of the accounts below it, are refused and do not start."""
     expires_at: Moment | None = None
     """From then on it is as if suspended."""
+    closed: bool = False
+    """It runs no more jobs and its shares no longer count. Its history is kept."""
 
 
 class AccountSpec(AccountChange):
@@ -84,6 +86,31 @@ class AccountView(BaseModel):
     pis: list[str]
     suspended: bool
     expires_at: datetime | None
+    closed: bool
+
+
+class Caps(Input):
+    """The most that a member's running jobs may hold, in the account and those below it."""
+
+    running_jobs: Annotated[int, Field(ge=0, le=10**8)] | None = None
+    cpus: Annotated[float, Field(ge=0, le=10**9)] | None = None
+    memory_mb: Annotated[int, Field(ge=0, le=10**12)] | None = None
+    gpus: Annotated[int, Field(ge=0, le=10**8)] | None = None
+
+
+class MemberChange(Caps):
+    """Fields that are left out stay as they are, and null lifts a cap."""
+
+    pi: bool = False
+
+
+class MemberView(BaseModel):
+    user: str
+    pi: bool
+    running_jobs: int | None
+    cpus: float | None
+    memory_mb: int | None
+    gpus: int | None
 
 
 class PasswordChange(Input):

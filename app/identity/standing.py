@@ -3,23 +3,35 @@
 from sqlalchemy import select
 
 from app.engine.model import Account
-from app.identity.models import accounts
+from app.engine.rules import Limit
+from app.identity.models import accounts, budgets, member_caps, users
 from app.platform import counters, outbox
-from app.platform.database import Tx
+from app.platform.database import Record, Tx
 from app.platform.isolation import readable_rows
+from app.platform.wakeups import CHARGE
 
 
 def load(tx: Tx) -> dict[str, Account]:
     return counters.cached(tx, "accounts", _read)
 
 
+def member_limits(tx: Tx) -> tuple[Limit, ...]:
+    return counters.cached(tx, "accounts", _read_caps)
+
+
+def budgets_by_account(tx: Tx) -> dict[str, Record]:
+    return counters.cached(tx, "budgets", _read_budgets)
+
+
 def changed(tx: Tx) -> None:
     counters.outdate(tx, "accounts")
     outbox.post(tx, "site")
+    tx.wake(CHARGE)
 
 
 def _read(tx: Tx) -> dict[str, Account]:
     rows = {row.id: row for row in readable_rows(tx, select(accounts), accounts.c.id)}
+    spent = set(tx.run(select(budgets.c.account_id).where(budgets.c.blocks)).scalars())
     found = {}
     for row in rows.values():
         line = {row.id: row}
@@ -33,5 +45,33 @@ def _read(tx: Tx) -> dict[str, Account]:
             above=tuple(each.name for each in line.values())[1:],
             suspended=any(each.suspended for each in line.values()),
             expires_at=min(expiries, default=None),
+            closed=any(each.closed for each in line.values()),
+            out_of_budget=next((each.name for each in line.values() if each.id in spent), None),
         )
     return found
+
+
+def _read_caps(tx: Tx) -> tuple[Limit, ...]:
+    query = (
+        select(member_caps, users.c.name.label("user"), accounts.c.name.label("account"))
+        .join(users, users.c.id == member_caps.c.user_id)
+        .join(accounts, accounts.c.id == member_caps.c.account_id)
+    )
+    return tuple(
+        Limit(
+            (
+                row.running_jobs,
+                None if row.cpus is None else round(row.cpus * 1000),
+                row.memory_mb,
+                row.gpus,
+            ),
+            user=row.user,
+            account=row.account,
+        )
+        for row in tx.run(query.order_by("account", "user"))
+    )
+
+
+def _read_budgets(tx: Tx) -> dict[str, Record]:
+    query = select(budgets, accounts.c.name).join(accounts, accounts.c.id == budgets.c.account_id)
+    return {row.name: row for row in tx.run(query)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from app.engine.model import Owner, Shape
+from app.engine.model import Owner, Shape, total
 from app.engine.placement import demand
 from app.formats import units
 from app.formats.arrays import ArraySpec, parse_array
@@ -18,6 +18,7 @@ from app.identity import accounts as account_service
 from app.identity.caller import Caller
 from app.identity.models import accounts, memberships, users
 from app.inventory import catalog
+from app.inventory.catalog import Catalog
 from app.jobs import dependencies, routing, shaping, terms
 from app.jobs.fitting import Fit
 from app.jobs.reading import Reading
@@ -47,6 +48,7 @@ _ACCOUNTS_OF = (
     .join(memberships, memberships.c.account_id == accounts.c.id)
     .join(users, users.c.id == memberships.c.user_id)
     .where(users.c.id == bindparam("user_id"))
+    .order_by(accounts.c.closed)
     .order_by(users.c.default_account_id.is_distinct_from(accounts.c.id), accounts.c.name)
 )
 
@@ -60,7 +62,8 @@ class Admitted:
     script: str
     resolved: ResolvedJob
     shape: Shape
-    fit: Fit
+    units_per_s: float
+    """Of one task, on the nodes that it would get in its first partition."""
     array: ArraySpec | None
     dependency: Dependency | None
     environment: dict[str, str]
@@ -94,6 +97,9 @@ def admit(tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False) 
     dependency = reading.parse("dependency", parse_dependency)
     for label in dependencies.unknown_jobs(tx, dependency)[:5]:
         reading.warn("dependency", f"There is no job {label}, so waiting for it can never end.")
+    rate = _units_per_s(tx, site, granted.owner.qos, shape.partitions[0], fit)
+    tasks = len(array.indexes) if array else 1
+    terms.check_budgets(tx, reading, granted.account, rate * (shape.time_limit_s or 0) * tasks)
     terms.warn(reading, granted, site, shape, tx.now)
     _warn_of_limits(reading, shape, fit)
     now = tx.now.astimezone(site.zone)
@@ -127,7 +133,7 @@ def admit(tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False) 
         script=reading.script,
         resolved=resolved,
         shape=shape,
-        fit=fit,
+        units_per_s=rate,
         array=array,
         dependency=dependency,
         environment=_environment(reading),
@@ -152,6 +158,11 @@ def _account(tx: Tx, caller: Caller, reading: Reading) -> tuple[str, int]:
         refusal = reading.refuse("account", f"You are not a member of {name}.{suggest('', own)}")
         raise Forbidden(refusal.message, field=refusal.field)
     return name, account.id
+
+
+def _units_per_s(tx: Tx, site: Catalog, qos: str, partition: str, fit: Fit) -> float:
+    gpu_type = site.nodes[fit.placement[0].node].gpu_type
+    return versions.in_force(tx).policy.units_per_s(partition, qos, *total(fit.placement), gpu_type)
 
 
 def _warn_of_limits(reading: Reading, shape: Shape, fit: Fit) -> None:

@@ -162,6 +162,9 @@ class Attempt(SQLModel, table=True):
     """The signal that it gets first, if it has until `stop_by` to stop by itself."""
     checkpoint_at: datetime | None = None
 
+    account_id: int = big()
+    qos: str
+    """With its account: the job's when it was placed. A requeued job can be changed."""
     partition: str
     millicpus: int = big()
     memory_mb: int = big()

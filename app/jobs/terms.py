@@ -16,6 +16,8 @@ from app.platform.errors import Forbidden, Refusal, suggest
 from app.policy import versions
 from app.policy.schemas import Policy
 
+_BARS = {"suspended": "is suspended", "closed": "is closed", "budget": "has spent its budget"}
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -39,15 +41,14 @@ class Terms:
 
     def limit_passed(self, partition: str, size: Demand) -> str | None:
         """A sentence, if a job of this size passes a limit all by itself."""
-        for limit in self.policy.limits:
-            if limit.covers(self.owner, self.account, partition):
-                for measure, (cap, amount) in enumerate(zip(limit.caps, (1, *size), strict=True)):
-                    if cap is not None and amount > cap:
-                        fix = f"Ask for at most {rules.show_amount(measure, cap)}."
-                        return (
-                            f"It needs {rules.show_amount(measure, amount)}, and the limit is "
-                            f"{limit.describe(measure)}. {fix if cap else 'Ask an admin about it.'}"
-                        )
+        for _, limit in self.policy.limits_on(self.owner, self.account, partition):
+            for measure, (cap, amount) in enumerate(zip(limit.caps, (1, *size), strict=True)):
+                if cap is not None and amount > cap:
+                    fix = f"Ask for at most {rules.show_amount(measure, cap)}."
+                    return (
+                        f"It needs {rules.show_amount(measure, amount)}, and the limit is "
+                        f"{limit.describe(measure)}. {fix if cap else 'Ask an admin about it.'}"
+                    )
         return None
 
 
@@ -56,10 +57,9 @@ def settle(tx: Tx, caller: Caller, reading: Reading, site: Catalog, account_name
     document, policy = versions.in_force(tx).policy, versions.rules_in_force(tx)
     account = standing.load(tx)[account_name]
     if bar := access.account_bar(account, tx.now.timestamp()):
-        state = "is suspended"
-        if bar.at is not None:
-            state = f"expired at {site.moment(bar.at)}"
-        message = f"Account {account.name} {state}. Use another account, or ask an admin."
+        state = _BARS.get(bar.kind) or f"expired at {site.moment(bar.at or 0)}"
+        whom = "its PI" if bar.kind == "budget" else "an admin"
+        message = f"Account {bar.subject} {state}. Use another account, or ask {whom}."
         raise _forbid(reading, "account", message)
     qos = _qos(reading, document, policy, account)
     return Terms(
@@ -98,6 +98,23 @@ def warn(reading: Reading, terms: Terms, site: Catalog, shape: Shape, now: datet
                 "reservation",
                 f"The job is stopped at {site.moment(window.ends_at)}, when its reservation ends.",
             )
+
+
+def check_budgets(tx: Tx, reading: Reading, account: Account, cost: float) -> None:
+    """`cost` is the most that the request can be charged, or 0 if it has no time limit."""
+    budgets = standing.budgets_by_account(tx)
+    for budget in filter(None, map(budgets.get, (account.name, *account.above))):
+        left = max(budget.billing_units - budget.spent, 0)
+        if cost > left or not left:
+            message = f"Account {budget.name} has spent its budget for the {budget.period}."
+            if left:
+                message = (
+                    f"The job may cost {cost:,.0f} billing units, and account {budget.name} has "
+                    f"{left:,.0f} left of its budget for the {budget.period}."
+                )
+            if budget.action == "block":
+                raise _forbid(reading, "account", f"{message} Ask for less, or ask its PI.")
+            reading.warnings.append(message)
 
 
 def _qos(reading: Reading, document: Policy, policy: rules.Policy, account: Account) -> str:

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.accounting import usage
+from app.accounting import charging, usage
 from app.identity import users
 from app.jobs import views
 from app.jobs.schemas import JobFilter
@@ -23,7 +23,7 @@ def show_home(request: Request, caller: Who, db: Db) -> Response:
     with db.read() as tx:
         me = users.get_user(tx, caller, caller.name)
         jobs = views.list_folded(tx, caller, mine, _RECENT_JOBS).items
-        used = usage.usage(tx, caller, usage.month_start(tx), None)
+        used = usage.usage(tx, caller, charging.month_start(tx), None)
         return render(
             request,
             tx,

@@ -48,12 +48,13 @@ def current(tx: Tx, name: str) -> int:
 
 def cached(tx: Tx, name: str, read: Callable[[Tx], Item]) -> Item:
     """What `read` gives, kept between transactions until `outdate` is called with the name."""
+    key = f"{read.__module__}.{read.__qualname__}"
     revision = current(tx, name)
     # A change of this transaction's own may yet roll back, and its revision be used again.
     store = tx.info if ("outdated", name) in tx.info else tx.memo
-    known: tuple[int, Item] | None = store.get(name)
+    known: tuple[int, Item] | None = store.get(key)
     if known is None or known[0] != revision:
-        known = store[name] = (revision, read(tx))
+        known = store[key] = (revision, read(tx))
     return known[1]
 
 

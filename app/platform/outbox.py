@@ -7,7 +7,7 @@ transaction commits late.
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from sqlalchemy import delete, select
 from sqlmodel import SQLModel
@@ -17,7 +17,7 @@ from app.platform.database import Tx
 from app.platform.tables import big, serial, table_of
 from app.platform.wakeups import SCHEDULE
 
-Kind = Literal["job", "node", "site"]
+Kind = Literal["job", "node", "scores", "site"]
 
 
 class ChangeRow(SQLModel, table=True):
@@ -51,7 +51,7 @@ def post(tx: Tx, kind: Kind, subject_ids: Iterable[int] = (0,)) -> None:
 
 
 def peek(tx: Tx) -> Changed:
-    changed = Changed([], {"job": set(), "node": set(), "site": set()})
+    changed = Changed([], {kind: set() for kind in get_args(Kind)})
     for row_id, kind, subject_id in tx.run(_ALL).all():
         changed.row_ids.append(row_id)
         if kind not in changed.subjects or type(subject_id) is not int:

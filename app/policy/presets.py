@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from app.engine import rules
+from app.engine.fairshare import scores
 from app.policy.schemas import Limit, PartitionRule, Policy, Preset, Qos
 
 _YEAR_MIN = 365 * 1440
@@ -43,6 +44,10 @@ def rules_of(policy: Policy) -> rules.Policy:
         grace_s=policy.preemption.grace_s,
         checkpoint_age_s=policy.preemption.checkpoint_age_s,
     )
+
+
+def fairshare_of(policy: Policy) -> scores.Rules:
+    return scores.Rules(**policy.fairshare.model_dump())
 
 
 def limit_of(limit: Limit) -> rules.Limit:

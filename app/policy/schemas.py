@@ -1,11 +1,13 @@
 """The policy document. What it leaves out comes from its preset."""
 
 from datetime import datetime
+from math import prod
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from app import protocol
+from app.engine.fairshare.scores import Algorithm
 from app.engine.model import DEFAULT_QOS
 from app.formats import units
 from app.identity.schemas import AccountName
@@ -55,10 +57,41 @@ class Weights(Input):
     gpu: Weight = 0.0
     """For a GPU whose type has no weight of its own."""
     gpu_types: Annotated[dict[Tag, Weight], Field(max_length=100)] = {}
+    preemptible: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The part of that which a preemptible job pays."""
 
     def units_per_s(self, millicpus: int, memory_mb: int, gpus: int, gpu_type: str | None) -> float:
         per_gpu = self.gpu_types.get(gpu_type or "", self.gpu)
         return self.cpu * millicpus / 1000 + self.memory_gb * memory_mb / 1024 + per_gpu * gpus
+
+
+class PartitionWeights(Input):
+    """What is left out is the site's."""
+
+    cpu: Weight | None = None
+    memory_gb: Weight | None = None
+    gpu: Weight | None = None
+    """For every GPU there whose type is not in this table's `gpu_types`."""
+    gpu_types: Annotated[dict[Tag, Weight], Field(max_length=100)] = {}
+
+    def over(self, site: Weights) -> Weights:
+        types = (site.gpu_types if self.gpu is None else {}) | self.gpu_types
+        return site.model_copy(update=self.model_dump(exclude_none=True) | {"gpu_types": types})
+
+
+class Fairshare(Input):
+    algorithm: Algorithm = "classic"
+    half_life_s: Annotated[Seconds, Field(ge=60)] = 14 * 86400
+    dampening: Annotated[float, Field(ge=0.01, le=1000)] = 1
+    """Under `classic`, a larger one makes scores fall more slowly with use."""
+    score_members: bool = False
+    """Each member has one share within the lab, and so a score of their own."""
+
+    @model_validator(mode="after")
+    def _dampens_classic(self) -> Self:
+        if self.algorithm != "classic" and self.dampening != 1:
+            raise ValueError("dampening has no part in fair_tree; remove it, or use classic")
+        return self
 
 
 class Priority(Input):
@@ -81,6 +114,8 @@ class Service(Input):
     """Absent: all. An account stands for those below it too, here and in `deny_accounts`."""
     deny_accounts: Accounts = []
     max_extension_s: Seconds | None = None
+    charge_factor: Annotated[float, Field(ge=0, le=1000)] = 1
+    """Multiplies what its jobs are charged. With 0 they are free."""
 
     @model_validator(mode="after")
     def _not_both(self) -> Self:
@@ -90,6 +125,7 @@ class Service(Input):
 
 
 class PartitionRule(Service):
+    weights: PartitionWeights | None = None
     spares_unsaved_work: bool | None = None
     """Whether preemption spares jobs with no recent checkpoint. Absent: if it overcommits."""
 
@@ -171,7 +207,26 @@ class Policy(Input):
     gpu_reserve: GpuReserve = GpuReserve()
     overcommit: Overcommit = Overcommit()
     preemption: Preemption = Preemption()
+    fairshare: Fairshare = Fairshare()
     weights: Weights = Weights()
+
+    def units_per_s(
+        self,
+        partition: str,
+        qos: str,
+        millicpus: int,
+        memory_mb: int,
+        gpus: int,
+        gpu_type: str | None,
+    ) -> float:
+        """What an attempt that holds this much is charged."""
+        rule, weights, factor = self.partitions.get(partition), self.weights, 1.0
+        if rule and rule.weights:
+            weights = rule.weights.over(weights)
+        if services := [each for each in (rule, self.qos.get(qos)) if each]:
+            factor = prod(each.charge_factor for each in services)
+            factor *= weights.preemptible if any(each.preemptible for each in services) else 1
+        return factor * weights.units_per_s(millicpus, memory_mb, gpus, gpu_type)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

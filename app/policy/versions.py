@@ -1,12 +1,13 @@
 """The policy in force, and those before it."""
 
 import logging
+from dataclasses import replace
 
 from pydantic import ValidationError
 from sqlalchemy import select
 
 from app.engine import rules
-from app.identity import audit
+from app.identity import audit, standing
 from app.identity.caller import Caller
 from app.platform import counters, outbox
 from app.platform.database import Tx
@@ -31,7 +32,12 @@ def in_force(tx: Tx) -> PolicyView:
 
 
 def rules_in_force(tx: Tx) -> rules.Policy:
-    return counters.cached(tx, "policy", _read)[1]
+    """With the caps that PIs have put on their members."""
+    own, caps = counters.cached(tx, "policy", _read)[1], standing.member_limits(tx)
+    known: tuple[object, object, rules.Policy] | None = tx.memo.get("rules")
+    if known is None or known[0] is not own or known[1] is not caps:
+        known = tx.memo["rules"] = (own, caps, replace(own, limits=own.limits + caps))
+    return known[2]
 
 
 def adopt(tx: Tx, caller: Caller, policy: Policy) -> PolicyView:

@@ -21,7 +21,7 @@ from app.platform.database import Record, Tx
 from app.platform.wakeups import agent_topic
 from app.policy import versions
 
-_JOBS = select(jobs.c.id, jobs.c.shape_key, jobs.c.attempt_count, jobs.c.state).where(
+_JOBS = select(*jobs.c["id", "shape_key", "attempt_count", "state", "account_id", "qos"]).where(
     among(jobs.c.id)
 )
 _PARTIES = select(*jobs.c["id", "label", "state", "attempt_id"]).where(among(jobs.c.id))
@@ -41,12 +41,12 @@ def apply_starts(tx: Tx, starts: Sequence[Start]) -> list[Start]:
     hosts = nodes.find_all(tx, {each.node for start in starts for each in start.allocations})
     free = _free(tx, hosts)
     site = catalog.load(tx)
-    granted: list[tuple[Start, int]] = []
+    granted: list[tuple[Start, Record]] = []
     for start in starts:
         job = pending.pop(start.job_id, None)
         unchanged = job and job.shape_key == start.shape.key and _allowed(start, site)
         if job and unchanged and _take(start, hosts, free, _slack(tx, start, site)):
-            granted.append((start, job.attempt_count + 1))
+            granted.append((start, job))
     granted = _without_local_intruders(tx, granted, site)
     if granted:
         _record(tx, granted, hosts)
@@ -68,8 +68,8 @@ def apply_preemptions(tx: Tx, preemptions: Sequence[Preemption]) -> list[int]:
 
 
 def _without_local_intruders(
-    tx: Tx, granted: list[tuple[Start, int]], site: Catalog
-) -> list[tuple[Start, int]]:
+    tx: Tx, granted: list[tuple[Start, Record]], site: Catalog
+) -> list[tuple[Start, Record]]:
     """Cancels a job bound for a local node whose owner has stopped being an admin."""
     local = [
         start.job_id
@@ -82,7 +82,7 @@ def _without_local_intruders(
     values = {"reason": reason, "ended_at": tx.now}
     moves = [Move(job_id, reason, values) for job_id in tx.run_among(_NOT_ADMINS, local).scalars()]
     cancelled = states.transition(tx, moves, "cancelled")
-    return [(start, number) for start, number in granted if start.job_id not in cancelled]
+    return [(start, job) for start, job in granted if start.job_id not in cancelled]
 
 
 def _allowed(start: Start, site: Catalog) -> bool:
@@ -128,12 +128,12 @@ def _take(
     return True
 
 
-def _record(tx: Tx, granted: Sequence[tuple[Start, int]], hosts: Mapping[str, Record]) -> None:
+def _record(tx: Tx, granted: Sequence[tuple[Start, Record]], hosts: Mapping[str, Record]) -> None:
     ids = counters.take(tx, "attempt", len(granted))
     revisions = counters.take(tx, "order", len(granted))
     attempt_rows, allocation_rows, moves = [], [], []
-    for (start, number), attempt_id, revision in zip(granted, ids, revisions, strict=True):
-        held = start.allocations
+    for (start, job), attempt_id, revision in zip(granted, ids, revisions, strict=True):
+        held, number = start.allocations, job.attempt_count + 1
         first = hosts[held[0].node]
         gpus = sum(len(each.gpu_indexes) for each in held)
         attempt_rows.append(
@@ -144,6 +144,8 @@ def _record(tx: Tx, granted: Sequence[tuple[Start, int]], hosts: Mapping[str, Re
                 "agent_id": first.agent_id,
                 "revision": revision,
                 "live": True,
+                "account_id": job.account_id,
+                "qos": job.qos,
                 "partition": start.partition,
                 "millicpus": sum(each.millicpus for each in held),
                 "memory_mb": sum(each.memory_mb for each in held),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import select
 
+from app.accounting import scoring
 from app.engine.changes import (
     AccountSet,
     Change,
@@ -11,6 +12,7 @@ from app.engine.changes import (
     JobRunning,
     PartitionSet,
     ReservationsSet,
+    ScoresSet,
 )
 from app.engine.model import NO_END, Allocation, Owner, Shape
 from app.identity import standing
@@ -52,8 +54,13 @@ def everything(tx: Tx) -> Iterator[Change]:
     yield from (PartitionSet(catalog.partition_of(each)) for each in site.partitions.values())
     yield ReservationsSet(tuple(each.window for each in site.reservations.values()))
     yield from map(AccountSet, standing.load(tx).values())
+    yield scores(tx)
     pending = select(jobs.c.id).where(jobs.c.state == "pending")
     yield from changed(tx, None, {*tx.run(pending).scalars(), *tx.run(_PLACED).scalars()})
+
+
+def scores(tx: Tx) -> ScoresSet:
+    return ScoresSet(scoring.published(tx))
 
 
 def changed(tx: Tx, node_ids: Iterable[int] | None, job_ids: Iterable[int]) -> Iterator[Change]:

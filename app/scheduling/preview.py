@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import islice
 
+from app.accounting import standings
 from app.engine import blockers
 from app.engine.forecast import Turn
 from app.identity.caller import Caller
@@ -13,7 +14,6 @@ from app.jobs.schemas import JobRequest
 from app.platform import counters
 from app.platform.database import Tx
 from app.platform.errors import Refusal
-from app.policy import versions
 from app.scheduling import scene
 from app.scheduling.schemas import PartitionEstimate, Preview, Quote
 
@@ -46,7 +46,9 @@ def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
                 mock=there.resolved.mock,
             )
         )
-    rate, limit_s = _units_per_s(tx, admitted), admitted.shape.time_limit_s
+    rate, limit_s = admitted.units_per_s, admitted.shape.time_limit_s
+    cost = limit_s and rate * limit_s * (admitted.resolved.array_size or 1)
+    lab = standings.current(tx).what_if(admitted.owner.account)
     quote = Quote(
         starts_now=_is_now(turn),
         estimated_start=reasons.start_of(turn, tx.now),
@@ -54,6 +56,9 @@ def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
         partitions=elsewhere,
         billing_units_per_hour=round(rate * 3600, 6),
         max_billing_units=limit_s and round(rate * limit_s, 6),
+        total_billing_units=cost and round(cost, 6),
+        score=lab.score(),
+        score_after=None if cost is None else lab.after_using(cost),
     )
     return Preview(job=admitted.resolved, warnings=admitted.warnings, quote=quote)
 
@@ -74,13 +79,3 @@ def _is_now(turn: Turn) -> bool:
 def _reason(tx: Tx, admitted: Admitted, turn: Turn) -> str:
     labels = reasons.labels_for(tx, [turn.blocker])
     return blockers.sentence(turn.blocker, admitted.shape, labels, catalog.load(tx).moment)
-
-
-def _units_per_s(tx: Tx, admitted: Admitted) -> float:
-    weights, known = versions.in_force(tx).policy.weights, catalog.load(tx).nodes
-    return sum(
-        weights.units_per_s(
-            each.millicpus, each.memory_mb, len(each.gpu_indexes), known[each.node].gpu_type
-        )
-        for each in admitted.fit.placement
-    )

@@ -84,6 +84,8 @@ class Scheduler:
             changes = feed.everything(tx)
         else:
             changes = feed.changed(tx, changed.subjects["node"], changed.subjects["job"])
+            if changed.subjects["scores"]:
+                self.state.apply(feed.scores(tx))
         unreadable = []
         for change in changes:
             self.state.apply(change)

@@ -114,6 +114,12 @@ class Quote(Estimate):
     """For one task of an array, as is the next."""
     max_billing_units: float | None
     """If it runs to its time limit."""
+    total_billing_units: float | None
+    """The same, for all the tasks of an array."""
+    score: float
+    """Its account's, today."""
+    score_after: float | None
+    """Were all of that charged now."""
 
 
 class Preview(BaseModel):

@@ -34,6 +34,10 @@ def job_states(values: Iterable[str]) -> list[State]:
     return [state for state in states.STATES if state in wanted]
 
 
+def period(tx: Tx, start: str | None, end: str | None) -> tuple[datetime | None, datetime | None]:
+    return moment(tx, start, "start"), moment(tx, end, "end")
+
+
 def moment(tx: Tx, text: str | None, field: str) -> datetime | None:
     """An ISO 8601 date or time. Without an offset it is in the site's zone."""
     if not text:

@@ -18,6 +18,7 @@ def upgrade() -> None:
         sa.Column("shares", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("suspended", sa.Boolean(), nullable=False),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("closed", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["parent_id"], ["accounts.id"], name=op.f("fk_accounts_parent_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_accounts")),
@@ -75,6 +76,35 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_counters")),
     )
     op.create_table(
+        "faded_usage",
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("as_of", sa.Float(), nullable=False),
+        sa.Column(
+            "half_life_s", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("billing_units", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("account_id", "user_id", name=op.f("pk_faded_usage")),
+    )
+    op.create_table(
+        "job_costs",
+        sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("day", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("stretch", sa.Integer(), nullable=False),
+        sa.Column("billing_units", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("job_id", "account_id", name=op.f("pk_job_costs")),
+    )
+    with op.batch_alter_table("job_costs", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_job_costs_costliest", ["account_id", "stretch", "billing_units"], unique=False
+        )
+
+    op.create_table(
         "last_pass",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -118,6 +148,13 @@ def upgrade() -> None:
         sa.Column("since", sa.DateTime(timezone=True), nullable=False),
         sa.Column("body", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_policy_versions")),
+    )
+    op.create_table(
+        "published_scores",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("scores", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_published_scores")),
     )
     op.create_table(
         "reservations",
@@ -172,6 +209,26 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("uq_storage_tiers_name")),
     )
     op.create_table(
+        "usage_days",
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("day", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("partition", sa.String(), nullable=False),
+        sa.Column("gpu_type", sa.String(), nullable=False),
+        sa.Column("millicpus", sa.Float(), nullable=False),
+        sa.Column("gpus", sa.Float(), nullable=False),
+        sa.Column("memory_mb", sa.Float(), nullable=False),
+        sa.Column("units_per_s", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "account_id", "day", "user_id", "partition", "gpu_type", name=op.f("pk_usage_days")
+        ),
+    )
+    with op.batch_alter_table("usage_days", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_usage_days_day"), ["day"], unique=False)
+
+    op.create_table(
         "account_parentage",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column(
@@ -192,6 +249,23 @@ def upgrade() -> None:
             batch_op.f("ix_account_parentage_account_id"), ["account_id"], unique=False
         )
 
+    op.create_table(
+        "budgets",
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("billing_units", sa.Float(), nullable=False),
+        sa.Column("period", sa.String(), nullable=False),
+        sa.Column("action", sa.String(), nullable=False),
+        sa.Column("set_from", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("spent", sa.Float(), nullable=False),
+        sa.Column("blocks", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["account_id"], ["accounts.id"], name=op.f("fk_budgets_account_id")
+        ),
+        sa.ForeignKeyConstraint(["set_from"], ["accounts.id"], name=op.f("fk_budgets_set_from")),
+        sa.PrimaryKeyConstraint("account_id", name=op.f("pk_budgets")),
+    )
     op.create_table(
         "nodes",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -227,6 +301,24 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_nodes_sort_key"), ["sort_key"], unique=False)
 
     op.create_table(
+        "score_history",
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("daily", sa.Boolean(), nullable=False),
+        sa.Column("score", sa.Float(), nullable=False),
+        sa.Column("share", sa.Float(), nullable=False),
+        sa.Column("used", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["account_id"], ["accounts.id"], name=op.f("fk_score_history_account_id")
+        ),
+        sa.PrimaryKeyConstraint("account_id", "at", name=op.f("pk_score_history")),
+    )
+    with op.batch_alter_table("score_history", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_score_history_at"), ["at"], unique=False)
+
+    op.create_table(
         "users",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
@@ -247,6 +339,22 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_users")),
         sa.UniqueConstraint("name", name=op.f("uq_users_name")),
+    )
+    op.create_table(
+        "member_caps",
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("running_jobs", sa.Integer(), nullable=True),
+        sa.Column("cpus", sa.Float(), nullable=True),
+        sa.Column("memory_mb", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("gpus", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["account_id"], ["accounts.id"], name=op.f("fk_member_caps_account_id")
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_member_caps_user_id")),
+        sa.PrimaryKeyConstraint("account_id", "user_id", name=op.f("pk_member_caps")),
     )
     op.create_table(
         "memberships",
@@ -451,6 +559,10 @@ def upgrade() -> None:
         sa.Column("stop_by", sa.DateTime(timezone=True), nullable=True),
         sa.Column("warning", sa.String(), nullable=True),
         sa.Column("checkpoint_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+        ),
+        sa.Column("qos", sa.String(), nullable=False),
         sa.Column("partition", sa.String(), nullable=False),
         sa.Column(
             "millicpus", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
@@ -550,14 +662,17 @@ def upgrade() -> None:
     op.create_table(
         "ledger",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column(
-            "attempt_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
+            "attempt_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True
         ),
         sa.Column(
             "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
         ),
-        sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("partition", sa.String(), nullable=False),
+        sa.Column("day", sa.DateTime(timezone=True), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ended_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("seconds", sa.Float(), nullable=False),
@@ -577,6 +692,8 @@ def upgrade() -> None:
         sa.Column("origin", sa.String(), nullable=False),
         sa.Column("counts_for_fairshare", sa.Boolean(), nullable=False),
         sa.Column("counts_for_billing", sa.Boolean(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=True),
+        sa.Column("recorded_by", sa.String(), nullable=True),
         sa.Column("recorded_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["account_id"], ["accounts.id"], name=op.f("fk_ledger_account_id")),
         sa.ForeignKeyConstraint(["attempt_id"], ["attempts.id"], name=op.f("fk_ledger_attempt_id")),
@@ -585,15 +702,16 @@ def upgrade() -> None:
         ),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_ledger_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger")),
-        sa.UniqueConstraint(
-            "attempt_id",
-            "started_at",
-            "sign",
-            "counts_for_fairshare",
-            name=op.f("uq_ledger_attempt_id_started_at_sign_counts_for_fairshare"),
-        ),
     )
     with op.batch_alter_table("ledger", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_ledger_ended_at"), ["ended_at"], unique=False)
+        batch_op.create_index("ix_ledger_day_ended_at", ["day", "ended_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_ledger_job_id"), ["job_id"], unique=False)
+        batch_op.create_index(
+            "uq_ledger_charged_once",
+            ["attempt_id", "started_at", "sign", "kind"],
+            unique=True,
+            sqlite_where=sa.text("kind != 'correction'"),
+            postgresql_where=sa.text("kind != 'correction'"),
+        )
 
     # ### end Alembic commands ###

@@ -15,6 +15,7 @@ EVERYONE = USERS | AGENTS | STRANGERS
 
 ADMIN = frozenset({"admin"})
 OWNER = ADMIN | {"owner"}
+PIS = ADMIN | {"pi"}
 MANAGERS = OWNER | {"pi"}
 
 PASSWORD = "the owner's password"
@@ -33,7 +34,8 @@ class Rule:
 
 _RUNNING, _HELD = {"id": 1, "reference": 1}, {"id": 2, "reference": 2}
 _FAILED = {"id": 3, "reference": 3}
-_NODE, _OWNER, _LAB = {"name": "g2"}, {"name": "owner"}, {"name": "lab"}
+_NODE, _OWNER, _LAB = {"name": "g2"}, {"name": "owner"}, {"name": "lab", "account": "lab"}
+_MEMBER = _LAB | {"user": "teammate"}
 _SCRIPT, _REASON = {"script": "true"}, {"reason": "a test"}
 
 _REST = {
@@ -52,9 +54,29 @@ _REST = {
     ),
     "POST /users/{name}/sign-in-link": Rule(ADMIN, _OWNER),
     "GET /accounts": Rule(USERS),
-    "POST /accounts": Rule(ADMIN, body={"name": "new"}),
+    "POST /accounts": Rule(PIS, body={"name": "new", "parent": "lab"}),
     "GET /accounts/{name}": Rule(USERS, _LAB),
-    "PATCH /accounts/{name}": Rule(ADMIN, _LAB, {"shares": 5}),
+    "PATCH /accounts/{name}": Rule(PIS, _LAB, {"description": "New"}),
+    "GET /accounts/{name}/members": Rule(USERS, _LAB),
+    "PUT /accounts/{name}/members/{user}": Rule(PIS, _MEMBER, {"cpus": 4}),
+    "DELETE /accounts/{name}/members/{user}": Rule(PIS, _MEMBER),
+    "GET /accounts/{name}/budget": Rule(USERS, _LAB),
+    "PUT /accounts/{name}/budget": Rule(PIS, _LAB, {"billing_units": 1e9}),
+    "DELETE /accounts/{name}/budget": Rule(PIS, _LAB),
+    "GET /ledger": Rule(USERS),
+    "POST /ledger/corrections": Rule(ADMIN, body=_REASON | {"account": "lab", "billing_units": 1}),
+    "GET /ledger/verify": Rule(ADMIN | {"committee"}),
+    "POST /ledger/rebuild": Rule(ADMIN),
+    "GET /fairshare": Rule(USERS),
+    "POST /fairshare/calculate": Rule(USERS, body={}),
+    "GET /fairshare/{account}": Rule(USERS, _LAB),
+    "GET /fairshare/{account}/history": Rule(USERS, _LAB),
+    "GET /fairshare/{account}/usage": Rule(USERS, _LAB),
+    "GET /fairshare/{account}/jobs": Rule(USERS, _LAB),
+    "POST /fairshare/{account}/batch": Rule(USERS, _LAB, {}),
+    "GET /fairshare/{account}/recovery": Rule(USERS, _LAB),
+    "GET /fairshare/{account}/shares": Rule(USERS, _LAB),
+    "POST /fairshare/{account}/hardware": Rule(USERS, _LAB, {"cpus": 4}),
     "GET /audit": Rule(ADMIN),
     "POST /jobs": Rule(USERS, body=_SCRIPT),
     "POST /jobs/preview": Rule(USERS, body=_SCRIPT),

@@ -39,6 +39,7 @@ class Scene:
             "/reservations", name="later", maintenance=True, starts_at="2040-01-01", duration_s=60
         )
         cluster.settle()
+        cluster.as_user("pi").call("PUT", "/accounts/lab/budget", json={"billing_units": 1e9})
         self.things = {
             "<token>": owner.post("/tokens")["id"],
             "<link>": admin.post("/users/owner/sign-in-link")["url"].rpartition("/")[2],

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from app import protocol
-from app.accounting import charging
+from app.accounting import task as accounting
 from app.identity import tokens
 from app.identity.schemas import NewToken
 from app.inventory import agents
@@ -151,8 +151,12 @@ class Cluster:
         raise AssertionError("the cluster does not settle")
 
     def charge(self):
-        with self.database.write() as tx:
-            charging.charge_batch(tx)
+        accounting.charge(self.database)
+
+    def score(self):
+        """Left out of `settle`, so that a test's order of jobs follows use only if it asks."""
+        self.charge()
+        accounting.score(self.database)
 
     def advance(self, seconds):
         """Moves the clock on, settling first, at each job's end on the way, and last."""

@@ -6,8 +6,10 @@ from itertools import pairwise
 import pytest
 from sqlalchemy import select
 
+from app.accounting import auditing
 from app.accounting.models import ledger
 from app.engine.state import State
+from app.identity.caller import OPERATOR
 from app.identity.models import audit_entries
 from app.inventory.models import node_periods
 from app.jobs import states
@@ -23,6 +25,7 @@ def check_invariants(database, *, steady_clock=True):
             table: tx.run(select(table).order_by(*table.primary_key)).all()
             for table in (jobs, attempts, allocations, job_events, ledger, node_periods)
         }
+        assert auditing.verify(tx, OPERATOR).problems == []
         ratios = _overcommit_ratios(tx)
     _jobs_agree_with_attempts(every[jobs], every[attempts])
     _events_replay_to_states(every[jobs], every[job_events])
@@ -102,6 +105,7 @@ def _nothing_is_given_twice(attempt_rows, allocation_rows, period_rows, ratios):
 def _time_is_charged_once(attempt_rows, entry_rows):
     recorded, charged = Counter(), Counter()
     reached = {}
+    entry_rows = [entry for entry in entry_rows if entry.kind != "correction"]
     for entry in sorted(entry_rows, key=lambda entry: entry.started_at):
         recorded[entry.attempt_id] += entry.sign * entry.seconds
         charged[entry.attempt_id] += entry.sign * entry.seconds * entry.counts_for_fairshare

@@ -1,0 +1,217 @@
+"""Where a lab stands, and what it has used. A lab's figures include the accounts below it."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+from heapq import nlargest
+from typing import Literal
+
+from sqlalchemy import bindparam, select
+
+from app.accounting import budgets, charging, rollups, standings, usage
+from app.accounting.models import job_costs, score_history, usage_days
+from app.accounting.schemas import AccountStanding, CostlyJob, Lab, ScoreAt, UsageItem
+from app.accounting.standings import Standings
+from app.engine.fairshare.tree import Association
+from app.formats import units
+from app.identity import accounts as account_service
+from app.identity.caller import Caller
+from app.identity.models import accounts, users
+from app.inventory import site
+from app.jobs.models import jobs
+from app.platform.bulk import among
+from app.platform.database import Tx
+from app.policy import versions
+
+USUAL_DAYS = 30
+Period = tuple[datetime | None, datetime | None]
+
+_JOBS = (
+    select(*jobs.c["id", "label", "name", "partition", "state", "started_at", "ended_at"])
+    .add_columns(users.c.name.label("user"))
+    .join(users, users.c.id == jobs.c.user_id)
+    .where(among(jobs.c.id))
+)
+
+
+def list_standings(tx: Tx, top: str | None = None) -> list[AccountStanding]:
+    """Each account before those below it: all, or one and those below it."""
+    now = standings.current(tx)
+    below: dict[Association | None, list[Association]] = {}
+    for each in reversed(now.tree.top_down):
+        if not each.key[1]:
+            below.setdefault(each.parent, []).append(each)
+    first = [now.account(top)] if top else below.get(now.tree.root, [])
+    stack, found = [(each, 0) for each in first], []
+    while stack:
+        each, depth = stack.pop()
+        found.append(_standing(now, each, depth))
+        stack += [(child, depth + 1) for child in below.get(each, ())]
+    return found
+
+
+def get_lab(tx: Tx, name: str) -> Lab:
+    now = standings.current(tx)
+    own, what_if = _standing(now, now.account(name), 0), now.what_if(name)
+    classic = now.rules.algorithm == "classic"
+    par = 2 ** (-1 / now.rules.dampening)
+    wait_s = what_if.seconds_to_score(par - 1e-12) if classic else what_if.seconds_to_share()
+    recovers_at = tx.now + timedelta(seconds=wait_s) if wait_s else None
+    return Lab(
+        **own.model_dump(),
+        sentence=_sentence(tx, now, own, wait_s, par if classic else None),
+        recovers_at=recovers_at,
+        algorithm=now.rules.algorithm,
+        half_life_s=int(now.rules.half_life_s),
+        budget=budgets.find(tx, now.roster.ids[name]),
+    )
+
+
+def history(tx: Tx, name: str, period: Period) -> list[ScoreAt]:
+    """Oldest first. Without an end, the last point is this moment's."""
+    now, (start, end) = standings.current(tx), usage.checked_period(*period)
+    own = _standing(now, now.account(name), 0)
+    query = select(score_history).where(score_history.c.account_id == now.roster.ids[name])
+    query = query.where(score_history.c.at >= start) if start else query
+    query = query.where(score_history.c.at < end) if end else query
+    points = [ScoreAt(**row._mapping) for row in tx.run(query.order_by(score_history.c.at))]
+    if end is None or end > tx.now:
+        present = ScoreAt(at=tx.now, score=own.score, share=own.share, used=own.used)
+        points = [*(each for each in points if each.at < tx.now), present]
+    return points
+
+
+def usual_period(tx: Tx, period: Period) -> Period:
+    """With neither bound: today and the days before it."""
+    if period == (None, None):
+        return charging.midnight(tx.now, site.zone(tx), days=1 - USUAL_DAYS), None
+    return usage.checked_period(*period)
+
+
+def use_by(
+    tx: Tx,
+    caller: Caller,
+    name: str,
+    by: Literal["user", "partition", "gpu_type", "account"],
+    period: Period,
+) -> list[UsageItem]:
+    """By user, one who does not run the lab sees only their own."""
+    below = account_service.below(tx, account_service.require(tx, name).id)
+    items = usage.usage(tx, caller, *usual_period(tx, period), (by,), below)
+    return [each for each in items if each.gpu_seconds] if by == "gpu_type" else items
+
+
+def costliest_jobs(
+    tx: Tx, caller: Caller, name: str, period: Period, count: int
+) -> list[CostlyJob]:
+    """Those last charged on a day in the period, each with all that it has cost."""
+    start, end = usual_period(tx, period)
+    below = account_service.below(tx, account_service.require(tx, name).id)
+    runs = below if caller.sees_all_usage else account_service.run_by(tx, caller.id)
+    costs = _written_costs(tx, caller, below, runs, start, end, count)
+    running: dict[tuple[int, int], float] = {}
+    covers_now = (start is None or start <= tx.now) and (end is None or end > tx.now)
+    for entry in usage.open_entries(tx, below) if covers_now else ():
+        if entry["account_id"] in runs or entry["user_id"] == caller.id:
+            key = (entry["job_id"], entry["account_id"])
+            running[key] = running.get(key, 0) + usage.sums_of([entry])[-1]
+    so_far = select(job_costs).where(among(job_costs.c.job_id))
+    for row in tx.run_among(so_far, [job_id for job_id, _ in running]) if running else ():
+        if (row.job_id, row.account_id) in running:
+            running[row.job_id, row.account_id] += row.billing_units
+    top = nlargest(count, ((cost, key) for key, cost in (costs | running).items() if cost > 1e-6))
+    rows = {row.id: row for row in tx.run_among(_JOBS, [job_id for _, (job_id, _) in top])}
+    named = select(accounts.c.id, accounts.c.name).where(among(accounts.c.id))
+    names = {row.id: row.name for row in tx.run_among(named, {key[1] for _, key in top})}
+    return [
+        CostlyJob(**rows[job_id]._mapping, account=names[account_id], billing_units=round(cost, 6))
+        for cost, (job_id, account_id) in top
+    ]
+
+
+def _written_costs(
+    tx: Tx,
+    caller: Caller,
+    below: Collection[int],
+    runs: Collection[int],
+    start: datetime | None,
+    end: datetime | None,
+    count: int,
+) -> dict[tuple[int, int], float]:
+    """Asks each account and stretch for its top few, which the index has ready, heaviest first."""
+    first = (
+        charging.midnight(start, site.zone(tx), days=0) if start else datetime.fromtimestamp(0, UTC)
+    )
+    days = select(*usage_days.c["account_id", "day", "user_id"]).distinct()
+    days = days.where(among(usage_days.c.account_id), usage_days.c.day >= first)
+    top = select(job_costs).order_by(job_costs.c.billing_units.desc()).limit(count)
+    top = top.where(
+        job_costs.c.account_id == bindparam("account"),
+        job_costs.c.stretch == bindparam("stretch"),
+        job_costs.c.billing_units > bindparam("least"),
+        job_costs.c.day >= first,
+    )
+    if end:
+        days, top = days.where(usage_days.c.day < end), top.where(job_costs.c.day < end)
+    days = days.with_only_columns(usage_days.c.account_id, usage_days.c.day)
+    if not set(below) <= set(runs):
+        days = days.where(usage_days.c.account_id.in_(runs) | (usage_days.c.user_id == caller.id))
+    own = top.join(jobs, jobs.c.id == job_costs.c.job_id).where(jobs.c.user_id == caller.id)
+    costs: dict[tuple[int, int], float] = {}
+    for account_id, stretch in {
+        (a, rollups.stretch_of(day)) for a, day in tx.run_among(days, below)
+    }:
+        least = min(nlargest(count, costs.values())) if len(costs) >= count else 0
+        values = {"account": account_id, "stretch": stretch, "least": least}
+        for row in tx.run(top if account_id in runs else own, values):
+            costs[row.job_id, account_id] = row.billing_units
+    return costs
+
+
+def _standing(now: Standings, each: Association, depth: int) -> AccountStanding:
+    name = each.key[0]
+    return AccountStanding(
+        account=name,
+        parent=each.parent.key[0] or None if each.parent else None,
+        depth=depth,
+        shares=each.shares or 0,
+        share=now.shares[each],
+        used=now.used(each),
+        recent_billing_units=round(each.usage, 6),
+        score=now.scores[each.key],
+        closed=name in now.roster.closed,
+    )
+
+
+def _sentence(
+    tx: Tx, now: Standings, own: AccountStanding, wait_s: float | None, par: float | None
+) -> str:
+    name, score = own.account, f"{own.score:.2f}"
+    if own.closed:
+        return f"{name} is closed. Its history is kept."
+    if not own.share:
+        return (
+            f"{name} has no share of the cluster, so its jobs go after those of labs that have one."
+        )
+    if not now.tree.root.usage:
+        return f"Nobody has used the cluster lately, so {name} has a score of {score}."
+    used, share = units.percent(own.used), units.percent(own.share)
+    facts = f"{name} has had {used} of recent use against a share of {share}"
+    above = (each for each in now.account(name).upward() if each.parent and each.key[0] != name)
+    heavy = next((each for each in above if now.used(each) > now.shares[each]), None)
+    if heavy and own.used <= own.share:
+        facts += f", but {heavy.key[0]}, which it is part of, is over its own share"
+    told = f"{facts}, so its score is {score}."
+    goal = f"be back at {par:.2g}" if par else "be back within its share"
+    if wait_s:
+        day = (tx.now + timedelta(seconds=wait_s)).astimezone(site.zone(tx))
+        told += (
+            f" If it ran nothing more, it would {goal} in {units.human_duration(wait_s)}, "
+            f"on {day.day} {day:%B %Y}."
+        )
+    elif wait_s is None:
+        told += f" It will {goal} only once the rest of {own.parent} uses less."
+    elif not heavy:
+        told += " It has nothing to recover from."
+    if not versions.rules_in_force(tx).weights.fairshare:
+        told += " Under the policy in force, scores do not decide the order of jobs."
+    return told

@@ -1,0 +1,115 @@
+"""Publishes the scores for the scheduler, and keeps their history."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import delete, func, select
+
+from app.accounting import charging, rollups, standings
+from app.accounting.models import NOBODY, published_scores, score_history
+from app.accounting.rollups import Entry
+from app.accounting.standings import Standings
+from app.engine.fairshare import decay
+from app.engine.fairshare.tree import Key
+from app.inventory import site
+from app.platform import outbox
+from app.platform.database import Tx, chunks
+from app.platform.isolation import isolating
+from app.policy import versions
+
+HOURLY_FOR = timedelta(days=35)
+_DIGITS = 5
+"""Of a published score: at the usual weights, the last is worth four minutes of a job's age."""
+
+
+def published(tx: Tx) -> Mapping[Key, float]:
+    def read(stored: Any) -> list[dict[Key, float]]:
+        return [{(account, user): float(score) for account, user, score in stored[0]}]
+
+    found, _ = isolating(read, tx.run(select(published_scores.c.scores)).scalars().all())
+    return found[0] if found else {}
+
+
+def is_due(tx: Tx, now: Standings) -> bool:
+    return _for_scheduler(now) != published(tx) or _last_point(tx) != _hour_of(tx.now)
+
+
+def publish(tx: Tx, now: Standings, as_of: datetime) -> None:
+    """Of two tasks at once, the one that looked later wins."""
+    tx.lock("scores")
+    if (latest := tx.run(select(published_scores.c.at)).scalar()) and as_of < latest <= tx.now:
+        return
+    if (wanted := _for_scheduler(now)) != published(tx):
+        listed = [[*key, score] for key, score in wanted.items()]
+        tx.put(published_scores, "id", {"id": 1, "at": as_of, "scores": listed})
+        outbox.post(tx, "scores")
+    hour, last = _hour_of(as_of), _last_point(tx)
+    if last is None or hour > last:
+        _record(tx, now, hour, last)
+        old = score_history.c.at.between((last or hour) - HOURLY_FOR, hour - HOURLY_FOR)
+        tx.run(delete(score_history).where(old, ~score_history.c.daily))
+
+
+def replay_history(tx: Tx, step: timedelta) -> None:
+    """Works out the history from the ledger, for use that came before the scores did."""
+    half_life_s = versions.in_force(tx).policy.fairshare.half_life_s
+    coming = [each for each in rollups.entries_since(tx, None) if each["counts_for_fairshare"]]
+    coming.sort(key=lambda each: each["started_at"], reverse=True)
+    if not coming:
+        return
+    tx.run(delete(score_history))
+    used: dict[tuple[int, int], float] = defaultdict(float)
+    going: list[Entry] = []
+    moment, last = _hour_of(coming[-1]["started_at"]), None
+    while (following := moment + step) < _hour_of(tx.now):
+        while coming and coming[-1]["started_at"] < following:
+            going.append(coming.pop())
+        for key in used:
+            used[key] = decay.faded(used[key], step.total_seconds(), half_life_s)
+        for each in going:
+            start = max(each["started_at"], moment).timestamp()
+            end = min(each["ended_at"], following).timestamp()
+            rate = each["units_per_s"] * each["sign"]
+            left = decay.remaining(rate, start, end, following.timestamp(), half_life_s)
+            used[each["account_id"], each["user_id"] or NOBODY] += left
+        going, moment = [each for each in going if each["ended_at"] > following], following
+        if tx.now - moment < HOURLY_FOR or _is_new_day(tx, moment, last):
+            _record(tx, standings.with_usage(tx, used), moment, last)
+            last = moment
+
+
+def _for_scheduler(now: Standings) -> dict[Key, float]:
+    """A user's is left out where it is the account's."""
+    rounded = {key: round(score, _DIGITS) for key, score in now.scores.items() if key[0]}
+    return {key: s for key, s in rounded.items() if not key[1] or s != rounded[key[0], ""]}
+
+
+def _record(tx: Tx, now: Standings, at: datetime, last: datetime | None) -> None:
+    shared = {"at": at, "daily": _is_new_day(tx, at, last)}
+    rows = []
+    for name, account_id in now.roster.ids.items():
+        if name not in now.roster.closed:
+            each = now.account(name)
+            figures = {
+                "score": now.scores[each.key],
+                "share": now.shares[each],
+                "used": now.used(each),
+            }
+            rows.append(shared | figures | {"account_id": account_id})
+    for some in chunks(rows):
+        tx.insert_all(score_history, some)
+
+
+def _is_new_day(tx: Tx, at: datetime, last: datetime | None) -> bool:
+    return last is None or last < charging.midnight(at, site.zone(tx), days=0)
+
+
+def _last_point(tx: Tx) -> datetime | None:
+    last: datetime | None = tx.run(select(func.max(score_history.c.at))).scalar()
+    return last
+
+
+def _hour_of(moment: datetime) -> datetime:
+    return moment.replace(minute=0, second=0, microsecond=0)

@@ -1,0 +1,153 @@
+"""Every account's share, faded usage and score, at this moment and with running jobs counted."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlalchemy import select
+
+from app.accounting import usage
+from app.accounting.models import NOBODY, faded_usage
+from app.engine.fairshare import decay
+from app.engine.fairshare.scores import Rules, scores
+from app.engine.fairshare.tree import Association, Branch, Key, Member, Tree
+from app.engine.fairshare.what_if import WhatIf
+from app.identity.models import accounts, memberships, users
+from app.platform import counters
+from app.platform.database import Tx
+from app.platform.errors import NotFound, suggest
+from app.platform.reuse import reused
+from app.policy import presets, versions
+
+_NEGLIGIBLE = 1e-6  # such as what a refund leaves by rounding, which could be all of the total
+_LARGE = 2000
+
+Usages = Mapping[tuple[int, int], float]
+"""By account id and user id."""
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The accounts and their members."""
+
+    branches: dict[int, Branch]
+    members: dict[tuple[int, int], str]
+    closed: frozenset[str]
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {branch.account: account_id for account_id, branch in self.branches.items()}
+
+
+@dataclass(frozen=True)
+class Standings:
+    roster: Roster
+    rules: Rules
+    tree: Tree
+    running: int = 0
+
+    @cached_property
+    def scores(self) -> Mapping[Key, float]:
+        return scores(self.tree, self.rules)
+
+    @cached_property
+    def shares(self) -> dict[Association, float]:
+        """Each account's part of the whole cluster."""
+        found = {self.tree.root: 1.0}
+        for each in self.tree.top_down:
+            if each.arena and not each.key[1]:
+                found[each] = found[each.arena] * each.fraction
+        return found
+
+    def used(self, association: Association) -> float:
+        return self.tree.root.usage and association.usage / self.tree.root.usage
+
+    def account(self, name: str) -> Association:
+        if name not in self.roster.ids:
+            raise NotFound(f"There is no account {name[:80]}.{suggest(name[:80], self.roster.ids)}")
+        return self.tree.by_key[name, ""]
+
+    def what_if(self, name: str) -> WhatIf:
+        return WhatIf(self.tree, self.rules, self.account(name))
+
+
+def current(tx: Tx) -> Standings:
+    """On a large site, perhaps those of a moment ago."""
+
+    def is_large(each: Standings) -> bool:
+        return len(each.tree.by_key) + each.running > _LARGE
+
+    return tx.once("standings", lambda: reused(tx, "standings", fresh, is_large))
+
+
+def fresh(tx: Tx) -> Standings:
+    now, half_life_s = tx.now.timestamp(), versions.in_force(tx).policy.fairshare.half_life_s
+    used: dict[tuple[int, int], float] = defaultdict(float)
+    for account_id, user_id, as_of, its_half_life_s, units in tx.run(select(faded_usage)).all():
+        used[account_id, user_id] = decay.faded(units, max(now - as_of, 0), its_half_life_s)
+    for entry in (running := usage.open_entries(tx)):
+        start, end = entry["started_at"].timestamp(), entry["ended_at"].timestamp()
+        left = decay.remaining(entry["units_per_s"], start, end, max(now, end), half_life_s)
+        used[entry["account_id"], entry["user_id"] or NOBODY] += entry["sign"] * left
+    return with_usage(tx, used, len(running))
+
+
+def with_usage(tx: Tx, used: Usages, running: int = 0) -> Standings:
+    """The usage of a former member, or of a closed account, still counts for the account."""
+    roster = counters.cached(tx, "accounts", _read_roster)
+    rules = presets.fairshare_of(versions.in_force(tx).policy)
+    others: dict[int, float] = defaultdict(float)
+    for key, units in used.items():
+        if key not in roster.members or units < 0:
+            others[key[0]] += units
+    own = {key: max(used.get(key, 0), 0) for key in roster.members}
+    _spread_credits(own, others)
+    members = (
+        Member(roster.branches[key[0]].account, user, rules.member_shares, _counted(own[key]))
+        for key, user in roster.members.items()
+    )
+    branches = (
+        branch._replace(usage=_counted(others[account_id])) if account_id in others else branch
+        for account_id, branch in roster.branches.items()
+    )
+    return Standings(roster, rules, Tree(branches, members), running)
+
+
+def _spread_credits(own: dict[tuple[int, int], float], others: Mapping[int, float]) -> None:
+    """A correction in an account's favour comes off its members' usage, in proportion."""
+    totals = {account_id: 0.0 for account_id, units in others.items() if units < 0}
+    credited = [key for key in own if key[0] in totals] if totals else []
+    for key in credited:
+        totals[key[0]] += own[key]
+    for key in credited:
+        if own[key]:
+            own[key] *= max(1 + others[key[0]] / totals[key[0]], 0)
+
+
+def _counted(units: float) -> float:
+    return units if units > _NEGLIGIBLE else 0
+
+
+def _read_roster(tx: Tx) -> Roster:
+    rows = {
+        row.id: row
+        for row in tx.run(
+            select(*accounts.c["id", "name", "parent_id", "shares", "closed"]).order_by("name")
+        )
+    }
+    branches = {
+        row.id: Branch(
+            row.name, row.parent_id and rows[row.parent_id].name, 0 if row.closed else row.shares
+        )
+        for row in rows.values()
+    }
+    people = select(memberships.c.account_id, users.c.id, users.c.name).join_from(
+        memberships, users
+    )
+    members = {
+        (account_id, user_id): name
+        for account_id, user_id, name in tx.run(people.order_by(users.c.name)).all()
+        if not rows[account_id].closed
+    }
+    return Roster(branches, members, frozenset(row.name for row in rows.values() if row.closed))

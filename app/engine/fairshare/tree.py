@@ -1,0 +1,124 @@
+"""The tree of accounts and their users, with shares and usage."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+Key = tuple[str, str]
+"""An account, and one of its users or else ""."""
+
+
+class TreeError(ValueError):
+    """The message names the account or the user at fault."""
+
+
+class Member(NamedTuple):
+    account: str
+    user: str
+    shares: int | None = None
+    """None is Slurm's `parent`: it has no shares of its own, and takes its parent's score."""
+    usage: float = 0
+
+
+class Branch(NamedTuple):
+    account: str
+    parent: str | None
+    shares: int | None
+    usage: float = 0
+    """What none of its present members accounts for."""
+
+
+class Association:
+    """An account, or one user in one account."""
+
+    __slots__ = ("arena", "key", "parent", "rival_shares", "rivals", "shares", "usage", "users")
+
+    def __init__(self, key: Key, shares: int | None, usage: float) -> None:
+        self.key, self.shares = key, shares
+        self.usage = usage
+        """With all below it."""
+        self.users = 1 if key[1] else 0
+        self.parent: Association | None = None
+        self.arena: Association | None = None
+        """The nearest account above it that has shares of its own, where it competes."""
+        self.rivals: list[Association] = []
+        """Those that compete in it, and the sum of their shares."""
+        self.rival_shares = 0
+
+    @property
+    def fraction(self) -> float:
+        """Of its arena's shares."""
+        if self.shares is None or self.arena is None:
+            return 1
+        return self.shares / self.arena.rival_shares if self.shares else 0
+
+    def upward(self) -> Iterator["Association"]:
+        above: Association | None = self
+        while above is not None:
+            yield above
+            above = above.parent
+
+
+class Tree:
+    """An account without a parent is under the root, unless `root` says that it is the root."""
+
+    def __init__(
+        self, branches: Iterable[Branch], members: Iterable[Member], root: str | None = None
+    ) -> None:
+        self.root = Association((root or "", ""), 1, 0)
+        self.by_key = {self.root.key: self.root}
+        self.top_down = [self.root]
+        below: dict[Key, list[Association]] = {}
+        parents: dict[Key, Key] = {}
+        for account, parent, shares, usage in branches:
+            if account == root and parent is None:
+                self.root.usage += usage
+            else:
+                parents[account, ""] = self.root.key if parent is None else (parent, "")
+                below.setdefault(parents[account, ""], []).append(
+                    self._add((account, ""), shares, usage)
+                )
+        for account, user, shares, usage in members:
+            parents[account, user] = (account, "")
+            below.setdefault((account, ""), []).append(self._add((account, user), shares, usage))
+        for above in self.top_down:  # which grows as it goes
+            arena = above.arena if above.shares is None and above.arena else above
+            for each in below.get(above.key, ()):
+                each.parent, each.arena = above, arena
+                if each.shares is not None or each.users:
+                    arena.rivals.append(each)
+                    arena.rival_shares += each.shares or 0
+                self.top_down.append(each)
+        if len(self.top_down) < len(self.by_key):
+            raise TreeError(self._why_unreached(parents))
+        for each in reversed(self.top_down):
+            if each.parent:
+                each.parent.usage += each.usage
+                each.parent.users += each.users
+
+    def find(self, account: str, user: str = "") -> Association | None:
+        """One who is no member counts as the account itself."""
+        return self.by_key.get((account, user)) or self.by_key.get((account, ""))
+
+    def _add(self, key: Key, shares: int | None, usage: float) -> Association:
+        if key in self.by_key:
+            raise TreeError(f"{_named(key)} is listed twice.")
+        if (shares or 0) < 0 or usage < 0:
+            raise TreeError(f"{_named(key)} has negative {'usage' if usage < 0 else 'shares'}.")
+        self.by_key[key] = Association(key, shares, usage)
+        return self.by_key[key]
+
+    def _why_unreached(self, parents: dict[Key, Key]) -> str:
+        key = next(key for key, each in self.by_key.items() if not each.parent and key in parents)
+        path: dict[Key, None] = {}
+        while key not in path:
+            path[key] = None
+            if parents[key] not in self.by_key:
+                return f"{_named(key)} is under {parents[key][0]}, which is not a listed account."
+            key = parents[key]
+        names = [account for account, _ in path]
+        loop = [*names[list(path).index(key) :], key[0]]
+        return f"The accounts form a cycle: {' under '.join(loop)[:300]}."
+
+
+def _named(key: Key) -> str:
+    return f"User {key[1]} of account {key[0]}" if key[1] else f"Account {key[0]}"
