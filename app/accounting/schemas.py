@@ -7,6 +7,7 @@ from app.engine.fairshare.scores import Algorithm
 from app.identity.schemas import AccountName
 from app.inventory.schemas import MAX_MEMORY_MB, Cpus, Gpus, Seconds, Tag
 from app.platform.schemas import Input, Line, Moment, Name, Page, matching
+from app.platform.tables import MAX_ID
 
 MAX_UNITS = 1e18
 
@@ -68,7 +69,10 @@ class Correction(Input):
     """Of a `job`, or of an `account`."""
 
     reason: Annotated[Line, matching(r".*\S.*", "say why, for whoever audits the ledger")]
-    job: Annotated[Line, BeforeValidator(lambda v: str(v) if type(v) is int else v)] | None = None
+    job: (
+        Annotated[Line, BeforeValidator(lambda v: str(v) if type(v) is int and v <= MAX_ID else v)]
+        | None
+    ) = None
     """An array's id stands for all of its tasks."""
     account: AccountName | None = None
     user: Name | None = None

@@ -31,7 +31,7 @@ def simulate(
         typer.Option(min=1, max=MAX_COUNT, help="The size of the pool. Absent: the trace's."),
     ] = None,
     scores: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Fairshare scores by account, TOML or JSON.")
+        str | None, typer.Option(metavar="FILE", help="Fixed scores by account, TOML or JSON.")
     ] = None,
     dates: Annotated[
         Literal["dmy", "mdy"] | None,

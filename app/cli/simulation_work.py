@@ -18,6 +18,7 @@ from app.formats.units import plural
 from app.formats.workload import Trace
 from app.platform import collector
 from app.policy.presets import rules_of
+from app.policy.trials import scoring_for
 
 Report = dict[str, Any]
 
@@ -51,14 +52,15 @@ def replay(
         machine = _pool(trace, policy)
     intake = Intake(machine, policy, document.default_qos)
     jobs = intake.jobs(trace.jobs, trace.left_out)
-    trace.assumptions += intake.assumptions() + _about_scores(scores, policy, jobs)
+    trace.assumptions += intake.assumptions() + _about_scores(scores, policy, jobs, machine)
     if any(limit.queued_jobs is not None for limit in document.limits):
         trace.assumptions.append("Limits on queued jobs refuse submissions, and are not simulated.")
     collector.settle()  # the jobs stay to the end
 
     with _progress(len(jobs)) as on_progress:
+        scoring = fixed_scores(scores) if scores_name else scoring_for(document, machine, jobs)
         history = simulate(
-            machine.changes(), policy, jobs, scoring=fixed_scores(scores), on_progress=on_progress
+            machine.changes(), policy, jobs, scoring=scoring, on_progress=on_progress
         )
     all_cpus = sum(node.millicpus for node in machine.nodes) // 1000
     for line, cause in history.left_out.items():
@@ -110,15 +112,17 @@ def _pool(trace: Trace, policy: rules.Policy) -> Machine:
     return pool_of(cpus, policy)
 
 
-def _about_scores(scores: Scores, policy: rules.Policy, jobs: list[Job]) -> list[str]:
+def _about_scores(
+    scores: Scores, policy: rules.Policy, jobs: list[Job], machine: Machine
+) -> list[str]:
     if not policy.weights.fairshare:
         return ["This policy gives no weight to scores, so they change nothing."] if scores else []
     accounts = {job.owner.account for job in jobs}
     if unused := sorted({account for account, _ in scores} - accounts):
         return [f"Some accounts have scores and no jobs: {', '.join(unused[:10])}."]
-    if scores or len(accounts) < 2:
+    if scores or len(accounts) < 2 or accounts <= machine.shares.keys():
         return []
-    return ["Every account has a fairshare score of 1 throughout. Give others with --scores."]
+    return ["An account that no site file lists has one share. Give others with --site."]
 
 
 @contextmanager

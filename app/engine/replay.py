@@ -8,6 +8,8 @@ from math import ceil
 from typing import NamedTuple
 
 from app.engine.changes import AccountSet, Change, NodeSet, PartitionSet
+from app.engine.fairshare.scores import Rules
+from app.engine.fairshare.tree import Branch, Member, Tree
 from app.engine.model import DEFAULT_QOS, Account, Node, Owner, Partition, Shape
 from app.engine.rules import ORDINARY, Policy
 from app.engine.simulation import NO_ROOM, Gate, Job
@@ -46,6 +48,19 @@ class Machine:
     default_accounts: Mapping[str, str] = field(default_factory=dict)
     """By user."""
     is_pool: bool = False
+    shares: Mapping[str, int] = field(default_factory=dict)
+
+    def tree(self, jobs: Sequence[Job], rules: Rules) -> Tree:
+        """An account that the site lacks is at the top, with one share. The members of an account
+        are those who submit to it."""
+        people = dict.fromkeys((job.owner.account, job.owner.user) for job in jobs)
+        parents = dict.fromkeys((account for account, _ in people), None) | {
+            each.name: next(iter(each.above), None) for each in self.accounts
+        }
+        return Tree(
+            [Branch(name, parent, self.shares.get(name, 1)) for name, parent in parents.items()],
+            [Member(account, user, rules.member_shares) for account, user in people],
+        )
 
     def changes(self) -> list[Change]:
         return [

@@ -33,6 +33,7 @@ MAX_PREEMPTIONS = 1000
 NO_ROOM = "no set of nodes could hold it"
 _CAUSES = {
     "suspended": "account {} is suspended",
+    "closed": "account {} is closed",
     "expired": "account {} has expired",
     "denied": "its account may not use {}",
     "no_qos": "the policy has no QOS {}",

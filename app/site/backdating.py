@@ -1,16 +1,16 @@
 """Writes a simulated past into the tables, as if the live scheduler had made it."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import select, update
 
-from app.accounting import charging
+from app.accounting import charging, scoring
 from app.engine.model import total
 from app.engine.simulation import Job, Run
 from app.formats import hostlist, units
-from app.identity.models import Parentage
+from app.identity.models import Parentage, accounts
 from app.inventory import nodes as node_service
 from app.inventory.models import node_periods, nodes
 from app.jobs.models import allocations, attempts, job_events, jobs
@@ -21,6 +21,7 @@ from app.platform.tables import table_of
 
 Row = dict[str, Any]
 
+_SCORE_STEP = timedelta(hours=4)
 _SUBMITTED_AT = select(jobs.c.submitted_at).where(jobs.c.id == job_events.c.job_id)
 _REDATE_EVENTS = (
     update(job_events).where(among(job_events.c.job_id)).values(at=_SUBMITTED_AT.scalar_subquery())
@@ -57,6 +58,7 @@ def store_past(
         tx.insert_all(job_events, past.events)
     while charging.charge_batch(tx):
         pass
+    scoring.replay_history(tx, _SCORE_STEP)
 
 
 def _moment(seconds: float) -> datetime:
@@ -68,6 +70,7 @@ class _Past:
         self._now_s, self._exit_codes = tx.now.timestamp(), exit_codes
         self._hosts = node_service.find_all(tx, tx.run(select(nodes.c.name)).scalars().all())
         self._labels: dict[int, str] = dict(tx.run(select(jobs.c.id, jobs.c.label)).all())
+        self._account_ids = dict(tx.run(select(accounts.c.name, accounts.c.id)).all())
         self.jobs: dict[int, Row] = {}
         self.attempts: list[Row] = []
         self.allocations: list[Row] = []
@@ -80,6 +83,7 @@ class _Past:
         job |= {"attempt_id": attempt_id, "attempt_count": number}
         job |= {"state": "running", "started_at": start}
         attempt = _attempt(run, first) | {"id": attempt_id, "number": number, "live": live}
+        attempt |= {"account_id": self._account_ids[run.job.owner.account]}
         attempt |= {"revision": revision, "assigned_at": start, "started_at": start}
         self.attempts.append(attempt)
         self.allocations += [
@@ -132,6 +136,7 @@ def _attempt(run: Run, first: Record) -> Row:
         **size._asdict(),
         "job_id": run.job.id,
         "agent_id": first.agent_id,
+        "qos": run.job.owner.qos,
         "partition": run.partition,
         "gpu_type": first.gpu_type if size.gpus else None,
         "mock": True,

@@ -23,7 +23,8 @@ def machine_of(file: SiteFile) -> Machine:
         for user in (*spec.members, *spec.pis)
     }
     default_accounts |= {u.name: u.default_account for u in document.users if u.default_account}
-    return Machine(_nodes(file), _queues(file), _accounts(file), default_accounts)
+    shares = {spec.name: 0 if spec.closed else spec.shares for spec in document.accounts}
+    return Machine(_nodes(file), _queues(file), _accounts(file), default_accounts, shares=shares)
 
 
 def check_names(policy: Policy, machine: Machine, accounts: Collection[str]) -> None:
@@ -129,5 +130,6 @@ def _accounts(file: SiteFile) -> list[Account]:
         name, *above = line
         ends = [each.expires_at.timestamp() for each in line.values() if each.expires_at]
         suspended = any(each.suspended for each in line.values())
-        accounts.append(Account(name, tuple(above), suspended, min(ends, default=None)))
+        closed = any(each.closed for each in line.values())
+        accounts.append(Account(name, tuple(above), suspended, min(ends, default=None), closed))
     return accounts

@@ -8,6 +8,6 @@ def faded(usage: float, elapsed_s: float, half_life_s: float) -> float:
 
 
 def remaining(rate: float, start: float, end: float, now: float, half_life_s: float) -> float:
-    """What is left at `now` of use at a steady rate from `start` to `end`, which is no later."""
+    """What use at a steady rate from `start` to `end` is worth at `now`."""
     mean_life_s = half_life_s / log(2)
     return faded(-rate * mean_life_s * expm1((start - end) / mean_life_s), now - end, half_life_s)
