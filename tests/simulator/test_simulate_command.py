@@ -184,6 +184,7 @@ def test_a_contradiction_is_refused_by_name(simulate, flags, files, message):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("name", "preset", "jobs", "wait_s", "slowdown", "tolerance"),
     [
