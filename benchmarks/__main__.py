@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import embedded, engine, production, replay
+from benchmarks import embedded, engine, fairshare, philly, production, replay
 
 BENCHMARKS = {
     "pass": engine.large_pass,
@@ -13,6 +13,9 @@ BENCHMARKS = {
     "take-on": production.take_on,
     "submit": production.submission_rate,
     "replay": replay.kth,
+    "scores": fairshare.large_tree,
+    "pi-page": fairshare.pi_page,
+    "philly": philly.compare,
 }
 
 

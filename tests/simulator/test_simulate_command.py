@@ -41,7 +41,7 @@ name = "school"
 [[accounts]]
 name = "lab"
 parent = "school"
-members = ["ann"]
+members = ["student"]
 """
 
 
@@ -115,7 +115,7 @@ def test_scores_change_who_goes_first(simulate):
 
 
 def test_a_partition_gives_its_default_time_and_memory(simulate):
-    report = simulate("submit,run_time,cpus,user\n0,900,4,ann\n0,900,1,ann\n", site=SITE)
+    report = simulate("submit,run_time,cpus,user\n0,900,4,student\n0,900,1,student\n", site=SITE)
     assert (report["timeouts"], report["max_wait_s"]) == (2, 600)
     assert [each["account"] for each in report["accounts"]] == ["lab"]
 
@@ -146,7 +146,7 @@ def test_dedicated_nodes_take_only_their_own_partition(simulate):
 
 def test_a_rule_for_an_account_covers_those_below_it(simulate):
     site = SITE + '[[policy.limits]]\naccount = "school"\nrunning_jobs = 1\n'
-    trace = "submit,run_time,user\n0,10,ann\n0,10,ann\n"
+    trace = "submit,run_time,user\n0,10,student\n0,10,student\n"
     assert simulate(trace, site=site)["max_wait_s"] == 10
     assert simulate(trace, "--preset", "fcfs", site=site)["max_wait_s"] == 10
     assert simulate(trace, site=site, policy='preset = "easy"')["max_wait_s"] == 0

@@ -1,0 +1,152 @@
+"""Scores for a large tree, and a PI's page over a long history."""
+
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from datetime import timedelta
+from typing import Any, get_args
+
+import httpx
+from sqlalchemy import select, text
+
+from app.accounting import charging, scoring
+from app.engine.fairshare.scores import Algorithm, Rules, scores
+from app.engine.fairshare.tree import Branch, Member, Tree
+from app.identity.models import memberships
+from app.jobs.models import OWN_SOURCE, attempts, jobs
+from app.platform import counters
+from app.platform.database import Database, Tx
+from benchmarks.figures import Figure
+from benchmarks.production import DATABASES
+from tests.support.production import Production
+from tests.support.servers import Postgres, Redis
+from tests.support.waiting import until
+
+ASSOCIATIONS = 10_000
+FINISHED = 1_000_000
+LABS, MEMBERS, PROJECTS = 100, 10, 5
+RUNNING = 500
+_BATCH = 10_000
+_YEAR_S = 365 * 86400
+
+
+def large_tree() -> Iterator[Figure]:
+    """From lists of accounts and users to every score."""
+    chance = random.Random(1)
+    branches = [
+        Branch(f"a{n}", f"a{chance.randrange(n)}" if n > 20 else None, chance.randint(1, 100))
+        for n in range(ASSOCIATIONS // 10)
+    ]
+    members = [
+        Member(chance.choice(branches).account, f"u{n}", 1, chance.expovariate(1e-6))
+        for n in range(ASSOCIATIONS - len(branches))
+    ]
+    for algorithm in get_args(Algorithm):
+        took_ms = []
+        for _ in range(5):
+            began = time.perf_counter()
+            assert len(dict(scores(Tree(branches, members), Rules(algorithm)))) > ASSOCIATIONS
+            took_ms.append((time.perf_counter() - began) * 1000)
+        what = f"{algorithm} scores for {ASSOCIATIONS:,} associations, slowest of 5"
+        yield Figure(what, max(took_ms), "ms", at_most=500)
+
+
+def pi_page() -> Iterator[Figure]:
+    """The page of the lab that ran a third of the jobs, from the production processes."""
+    for name in DATABASES:
+        with ExitStack() as stack:
+            folder, url = stack.enter_context(tempfile.TemporaryDirectory()), None
+            if name == "PostgreSQL":
+                url = stack.enter_context(closing(Postgres(durable=True))).new_database()
+            broker = stack.enter_context(closing(Redis()))
+            site = stack.enter_context(closing(Production(folder, url, broker.url)))
+            site.init(_site_file())
+            with site.database() as database:
+                _write_history(database)
+            site.start()
+            site.add_agent("mock", "n[1-50]", "--mock")
+            site.admin.submit(account="lab0", array=f"1-{RUNNING}", time_limit_s=3600)
+            until(lambda site=site: site.admin.get("/partitions/cpu")["jobs_running"] == RUNNING)
+            browser = stack.enter_context(httpx.Client(base_url=site.url))
+            browser.post(site.admin.post("/users/u0-0/sign-in-link")["url"])
+            took_ms = []
+            for _ in range(41):
+                time.sleep(0.3)  # so that each request finds the caches as a lone reader would
+                began = time.perf_counter()
+                assert "of recent use" in browser.get("/fairshare").raise_for_status().text
+                took_ms.append((time.perf_counter() - began) * 1000)
+        what = f"{name}: a PI's page over {FINISHED:,} finished jobs"
+        yield Figure(f"{what}, median", statistics.median(took_ms[1:]), "ms", at_most=200)
+        slow_ms = statistics.quantiles(took_ms[1:], n=20)[-1]
+        yield Figure(f"{what}, 95th percentile", slow_ms, "ms", at_most=200)
+
+
+def _site_file() -> str:
+    parts = [
+        '[[nodes]]\nnames = "n[1-50]"\ncpus = 32\nmemory = "256G"\ngpus = 4\nmock = true\n',
+        *(f'[[partitions]]\nname = "{name}"\nnodes = "n[1-50]"\n' for name in ("cpu", "gpu")),
+    ]
+    for lab in range(LABS):
+        members = [f"u{lab}-{n}" for n in range(MEMBERS)]
+        parent = 'parent = "lab0"\n' if 0 < lab <= PROJECTS else ""
+        parts.append(f'[[accounts]]\nname = "lab{lab}"\n{parent}members = {members}\n')
+        parts.append(f'pis = ["{members[0]}"]\n')
+    return "".join(parts) + "[policy.weights]\ngpu = 100\n"
+
+
+def _write_history(database: Database) -> None:
+    """A year of jobs and attempts, which the product's own task then charges."""
+    chance = random.Random(1)
+    with database.read() as tx:
+        people = tx.run(
+            select(*memberships.c["account_id", "user_id"]).order_by("account_id")
+        ).all()
+    own = people[: (1 + PROJECTS) * MEMBERS]
+    for _ in range(FINISHED // _BATCH):
+        with database.write() as tx:
+            job_rows, attempt_rows = [], []
+            counters.take(tx, "attempt", _BATCH)
+            for number in counters.take(tx, "job", _BATCH):
+                owner = chance.choice(own if chance.random() < 0.3 else people)
+                job, attempt = _finished(tx, chance, number, *owner)
+                job_rows.append(job)
+                attempt_rows.append(attempt)
+            tx.insert_all(jobs, job_rows)
+            tx.insert_all(attempts, attempt_rows)
+            while charging.charge_batch(tx):
+                pass
+    with database.write() as tx:
+        scoring.replay_history(tx, timedelta(hours=1))
+        if not tx.on_sqlite:
+            tx.run(text("ANALYZE"))  # as autovacuum would have, over a year
+
+
+def _finished(
+    tx: Tx, chance: random.Random, number: int, account_id: int, user_id: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    end = tx.now - timedelta(seconds=_YEAR_S * (1 - number / FINISHED))
+    start = end - timedelta(seconds=chance.expovariate(1 / 3600))
+    gpus = chance.choice((0, 0, 1, 4))
+    shared: dict[str, Any] = {"id": number, "account_id": account_id, "qos": "normal"}
+    shared |= {"partition": "gpu" if gpus else "cpu", "started_at": start, "ended_at": end}
+    job: dict[str, Any] = {
+        "label": str(number),
+        "source": OWN_SOURCE,
+        "user_id": user_id,
+        "name": "work",
+    }
+    job |= {"state": "completed", "nice": 0, "awaits_dependency": False, "attempt_id": number}
+    job |= {"attempt_count": 1, "submitted_at": start, "eligible_at": start}
+    attempt: dict[str, Any] = {
+        "job_id": number,
+        "number": 1,
+        "revision": 0,
+        "live": False,
+        "mock": True,
+    }
+    attempt |= {"millicpus": chance.choice((1000, 4000, 32000)), "memory_mb": 8192, "gpus": gpus}
+    attempt |= {"gpu_type": "a100" if gpus else None, "assigned_at": start, "unsettled": True}
+    return shared | job, shared | attempt | {"outcome": "exited"}
