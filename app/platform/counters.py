@@ -36,14 +36,16 @@ def take(tx: Tx, name: str, count: int = 1) -> range:
     if last is None:
         tx.run(tx.upsert(counters).values(name=name, value=0).on_conflict_do_nothing())
         return take(tx, name, count)
+    if tx.counters is not None:
+        tx.counters[name] = last
     return range(last - count + 1, last + 1)
 
 
 def current(tx: Tx, name: str) -> int:
-    values: dict[str, int] = tx.once(
-        "counters", lambda: {row[0]: row[1] for row in tx.run(_ALL).all()}
-    )
-    return values.get(name, 0)
+    """Another's change may go unseen until this transaction next takes a lock."""
+    if tx.counters is None:
+        tx.counters = {row[0]: row[1] for row in tx.run(_ALL).all()}
+    return tx.counters.get(name, 0)
 
 
 def cached(tx: Tx, name: str, read: Callable[[Tx], Item]) -> Item:

@@ -68,6 +68,7 @@ class Tx(Session):
         self.now = clock()
         self.topics: set[str] = set()
         self.snapshot_reads: dict[Hashable, Any] | None = None
+        self.counters: dict[str, int] | None = None
         self.memo = memo
         """Outlives the transaction: for caches that check themselves against the database."""
 
@@ -140,15 +141,19 @@ class Tx(Session):
     def savepoint(self) -> Iterator[None]:
         """Undoes the block's writes if it raises, and leaves the transaction usable."""
         self.flush()
-        with self._core.begin_nested():
-            yield
-            self.flush()
+        try:
+            with self._core.begin_nested():
+                yield
+                self.flush()
+        except Exception:
+            self.counters = None
+            raise
 
     def lock(self, name: str) -> None:
         """Excludes other holders of `name` until the commit. SQLite has only one writer anyway."""
         if not self.on_sqlite:
             self.run(_LOCK, {"key": zlib.crc32(name.encode())})
-            self.now = self._clock()
+            self.now, self.counters = self._clock(), None
 
     def wake(self, *topics: str) -> None:
         self.topics.update(topics)

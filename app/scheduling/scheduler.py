@@ -68,6 +68,8 @@ class Scheduler:
                 self.changes_seen = len(changed.row_ids)
                 unreadable = self._catch_up(tx, changed, rebuild=number != known)
                 policy = versions.rules_in_force(tx)
+            # Such a change makes the last outlook wrong, and not just late.
+            with_outlook |= bool(changed.subjects["node"] or changed.subjects["site"])
             planned = plan(self.state, policy, tx.now.timestamp(), with_outlook=with_outlook)
             for job_id, error in planned.faults.items():
                 log.error("Cannot place job %d", job_id, exc_info=error)

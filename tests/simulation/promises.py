@@ -12,7 +12,7 @@ from app.identity.caller import OPERATOR
 from app.inventory.models import nodes
 from app.jobs import output, states
 from app.jobs.attempts import MAX_REQUEUES
-from app.jobs.models import allocations, attempts, jobs, submissions
+from app.jobs.models import allocations, attempts, job_events, jobs, shapes, submissions
 from app.platform import outbox
 from tests.simulation.network import MAX_DELAY_S
 from tests.support import invariants
@@ -84,17 +84,38 @@ def each_key_makes_one_job(world):
         assert each.job_ids <= {dict(made).get(each.key)}, f"{each.key} is lost or made twice"
 
 
-def only_a_lost_attempt_is_followed_by_another(world):
+def a_job_runs_again_only_if_lost_preempted_or_retried(world):
     requests = {each.key: each.request for each in world.submissions}
-    query = select(attempts, jobs.c.attempt_count, submissions.c.idempotency_key).select_from(
+    retried = select(job_events.c.job_id).where(job_events.c.message.startswith("Retried"))
+    retries = Counter(row.job_id for row in world.rows(retried))
+    query = select(attempts, submissions.c.idempotency_key).select_from(
         attempts.join(jobs, jobs.c.id == attempts.c.job_id).join(submissions)
     )
-    for row in world.rows(query):
-        most = 1 + MAX_REQUEUES if requests[row.idempotency_key].requeue else 1
-        assert row.number <= most, f"job {row.job_id} is requeued too often"
-        if row.number < row.attempt_count:
-            assert row.outcome == "lost", f"job {row.job_id} runs again after {row.outcome}"
-            assert row.stop_as != "cancelled", f"job {row.job_id} runs again after a cancel"
+    lost, other = Counter(), Counter()
+    for row in world.rows(query.where(attempts.c.number < jobs.c.attempt_count)):
+        job_id, requeue = row.job_id, requests[row.idempotency_key].requeue
+        assert row.stop_as != "cancelled", f"job {job_id} runs again after a cancel"
+        if row.outcome == "lost" or (row.outcome == "preempted" and not requeue):
+            lost[job_id] += 1
+            most = MAX_REQUEUES * requeue * (1 + retries[job_id]) + retries[job_id]
+            assert lost[job_id] <= most, f"job {job_id} is requeued too often"
+        elif row.outcome != "preempted":
+            other[job_id] += 1
+            assert row.exit_code != 0, f"job {job_id} runs again after it succeeded"
+            assert other[job_id] <= retries[job_id], f"job {job_id} runs again after {row.outcome}"
+
+
+def limits_and_licences_hold(world, machine, new):
+    query = select(jobs.c.user_id, shapes.c.body).join(shapes)
+    placed = world.rows(query.where(jobs.c.state.in_(states.ON_NODES)))
+    assert max(Counter(row.user_id for row in placed).values(), default=0) <= 7, "a limit is passed"
+    assert sum(count for row in placed for _, count in row.body["licenses"]) <= 2, "no licence"
+
+
+def only_preemptible_jobs_are_warned(world):
+    warned = {each.order.attempt_id for each in world.processes() if each.warned}
+    spare = {row.id for row in world.rows(select(attempts.c.id).where(attempts.c.qos == "spare"))}
+    assert warned <= spare, f"attempts {warned - spare} are preempted"
 
 
 def an_attempt_is_lost_only_with_a_node(world):
@@ -110,7 +131,8 @@ def ends_and_output_are_true(world):
         for row in tx.run(select(attempts).where(attempts.c.outcome != "lost")).all():
             process = processes.get(row.id)
             truth = (process.outcome, process.exit_code) if process else ("stopped", None)
-            assert (row.outcome, row.exit_code) == truth, f"attempt {row.id} has a false end"
+            outcome = "stopped" if row.outcome == "preempted" else row.outcome
+            assert (outcome, row.exit_code) == truth, f"attempt {row.id} has a false end"
             kept = output.open_output(tx, world.server.blobs, OPERATOR, str(row.job_id), row.number)
             whole = b"".join(kept.read(0, kept.size_bytes)) == (process.output if process else b"")
             assert whole, f"attempt {row.id} has the wrong output"
@@ -162,12 +184,14 @@ AT_EACH_START = [
     an_attempt_starts_once,
     a_node_really_has_room,
     stale_attempts_stop_before_new_work,
+    limits_and_licences_hold,
 ]
 AFTER_EACH_SWEEP = [only_silence_gives_attempts_up, silence_does_give_attempts_up]
 THROUGHOUT = [
     the_tables_agree,
     each_key_makes_one_job,
-    only_a_lost_attempt_is_followed_by_another,
+    a_job_runs_again_only_if_lost_preempted_or_retried,
+    only_preemptible_jobs_are_warned,
     an_attempt_is_lost_only_with_a_node,
     ends_and_output_are_true,
     charges_match_what_ran,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
-from app.accounting import charging
+from app.accounting import task as accounting
 from app.inventory import agents
 from app.jobs import orders, output, reports
 from app.platform.blobs import Blobs
@@ -151,8 +151,9 @@ class Server:
             if topic == SCHEDULE:
                 self._pass(self._timeline.random.choice(self.schedulers))
             elif topic == CHARGE:
-                with self.database.write() as tx:
-                    charging.charge_batch(tx)
+                accounting.charge(self.database)
+                if self._timeline.chance(0.1):
+                    accounting.score(self.database)
         for look in list(self._watches[topic]):
             look()
 

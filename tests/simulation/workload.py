@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from app.jobs import control, submitting
-from app.jobs.schemas import JobRequest
+from app.jobs import changing, control, submitting
+from app.jobs.schemas import JobChange, JobRequest
 from app.jobs.submitting import Submit
 from app.platform.errors import Conflict, Refusal
 from app.site import setup
@@ -25,6 +25,9 @@ _KINDS = (
     {"array": "1-4"},
     {"array": "1-5%2"},
     {"time_limit_s": 60},
+    {"licenses": "solver"},
+    {"qos": "spare", "nodes": 3, "cpus_per_task": 4},
+    {"qos": "spare", "gpus": 2},
 )
 
 
@@ -65,7 +68,20 @@ def release(world):
     _control_recent(world, control.release)
 
 
-ACTIONS = {submit: 10, submit_again: 2, cancel: 1.5, hold: 1, release: 1}
+def change(world):
+    asked = JobChange(**world.timeline.random.choice(({"nice": 100}, {"licenses": "solver:2"})))
+
+    def change(tx, caller, reference):
+        changing.change(tx, caller, reference, asked)
+
+    _control_recent(world, change)
+
+
+def retry(world):
+    _control_recent(world, control.retry)
+
+
+ACTIONS = {submit: 10, submit_again: 2, cancel: 1.5, hold: 1, release: 1, change: 1, retry: 1.5}
 
 
 def release_all(world):

@@ -35,6 +35,13 @@ default = true
 [[accounts]]
 name = "lab"
 members = ["owner", "teammate"]
+
+[policy]
+qos.spare.preemptible = true
+preemption.grace_s = 20
+licenses.solver.count = 2
+limits = [{ each = "user", running_jobs = 7 }]
+fairshare = { half_life_s = 300, score_members = true }
 """
 NODES_BY_AGENT = {"pair": "c[1-2]", "single": "c3", "left": "g1", "right": "g2"}
 

@@ -25,7 +25,7 @@ def check_invariants(database, *, steady_clock=True):
             table: tx.run(select(table).order_by(*table.primary_key)).all()
             for table in (jobs, attempts, allocations, job_events, ledger, node_periods)
         }
-        assert auditing.verify(tx, OPERATOR).problems == []
+        audit = auditing.verify(tx, OPERATOR)
         ratios = _overcommit_ratios(tx)
     _jobs_agree_with_attempts(every[jobs], every[attempts])
     _events_replay_to_states(every[jobs], every[job_events])
@@ -33,6 +33,7 @@ def check_invariants(database, *, steady_clock=True):
     held = [each for each in every[allocations] if steady_clock or each.live]
     _nothing_is_given_twice(every[attempts], held, every[node_periods], ratios)
     _time_is_charged_once(every[attempts], every[ledger])
+    assert audit.problems == []
 
 
 def check_rebuilt_equals_incremental(database, scheduler):
