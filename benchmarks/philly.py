@@ -56,7 +56,7 @@ def compare() -> Iterator[Figure]:
         for job in jobs:
             demand[job["account"]] += job["gpus"] * job["run_time"]
         heavy = {name for name, _ in demand.most_common(HEAVY_GROUPS)}
-        for preset in ("launchpad", "fairshare"):
+        for preset in ("launchpad", "easy", "fairshare"):  # easy shows what backfill alone does
             yield from _figures(f"Philly, seed {seed}, {preset}", _simulate(jobs, preset), heavy)
 
 

@@ -1,18 +1,35 @@
 """Each account as the engine sees it: its place in the tree, and whether it may run jobs."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from app.engine.model import Account
 from app.engine.rules import Limit
-from app.identity.models import accounts, budgets, member_caps, users
+from app.identity.models import accounts, budgets, member_caps, memberships, users
 from app.platform import counters, outbox
 from app.platform.database import Record, Tx
 from app.platform.isolation import readable_rows
 from app.platform.wakeups import CHARGE
 
+_ACCOUNTS_OF = (
+    select(accounts.c.name, accounts.c.id)
+    .join(memberships, memberships.c.account_id == accounts.c.id)
+    .join(users, users.c.id == memberships.c.user_id)
+    .where(users.c.id == bindparam("user_id"))
+    .order_by(accounts.c.closed)
+    .order_by(users.c.default_account_id.is_distinct_from(accounts.c.id), accounts.c.name)
+)
+
 
 def load(tx: Tx) -> dict[str, Account]:
     return counters.cached(tx, "accounts", _read)
+
+
+def accounts_of(tx: Tx, user_id: int) -> dict[str, int]:
+    """Ids by name, the one that the user's jobs charge by default first."""
+    known = counters.cached(tx, "accounts", _no_users_yet)
+    if user_id not in known:
+        known[user_id] = {row.name: row.id for row in tx.run(_ACCOUNTS_OF, {"user_id": user_id})}
+    return known[user_id]
 
 
 def member_limits(tx: Tx) -> tuple[Limit, ...]:
@@ -49,6 +66,10 @@ def _read(tx: Tx) -> dict[str, Account]:
             out_of_budget=next((each.name for each in line.values() if each.id in spent), None),
         )
     return found
+
+
+def _no_users_yet(_: Tx) -> dict[int, dict[str, int]]:
+    return {}
 
 
 def _read_caps(tx: Tx) -> tuple[Limit, ...]:

@@ -10,6 +10,7 @@ from app.identity import audit
 from app.identity.caller import Caller
 from app.identity.models import User, accounts, memberships, tokens, users
 from app.identity.schemas import UserChange, UserSpec, UserView
+from app.platform import counters
 from app.platform.database import Record, Tx, chunks
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
 from app.platform.schemas import Page, page_of
@@ -90,6 +91,7 @@ def change_user(tx: Tx, caller: Caller, name: str, change: UserChange) -> UserVi
 
 
 def _set_default_account(tx: Tx, caller: Caller, user: User, name: str | None) -> None:
+    counters.outdate(tx, "accounts")
     if name is None:
         user.default_account_id = None
         return

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, select
-
 from app.engine.model import Owner, Shape, total
 from app.engine.placement import demand
 from app.formats import units
@@ -15,8 +13,8 @@ from app.formats.dependencies import Dependency, parse_dependency
 from app.formats.exports import exported
 from app.formats.moments import parse_moment
 from app.identity import accounts as account_service
+from app.identity import standing
 from app.identity.caller import Caller
-from app.identity.models import accounts, memberships, users
 from app.inventory import catalog
 from app.inventory.catalog import Catalog
 from app.jobs import dependencies, routing, shaping, terms
@@ -26,6 +24,7 @@ from app.jobs.schemas import JobNeeds, ResolvedJob
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, suggest
 from app.policy import versions
+from app.policy.schemas import Limit
 
 _NOT_ACTED_ON = {
     "signal": "The early warning signal is not sent. At its time limit the job gets TERM.",
@@ -43,21 +42,14 @@ _REMEMBERED = {*JobNeeds.model_fields, "time_min_s"} - {
 # A job that submits another must not hand down what describes itself.
 _DESCRIBES_A_JOB = re.compile("SLURMD?_|PBS_|FAIRGATE_(?!URL$)|CUDA_VISIBLE_DEVICES$")
 
-_ACCOUNTS_OF = (
-    select(accounts.c.name, accounts.c.id)
-    .join(memberships, memberships.c.account_id == accounts.c.id)
-    .join(users, users.c.id == memberships.c.user_id)
-    .where(users.c.id == bindparam("user_id"))
-    .order_by(accounts.c.closed)
-    .order_by(users.c.default_account_id.is_distinct_from(accounts.c.id), accounts.c.name)
-)
-
 
 @dataclass(frozen=True)
 class Admitted:
     caller: Caller
     account_id: int
     owner: Owner
+    queue_limits: list[Limit]
+    """Those on queued jobs that cover it. They are counted when it is stored."""
     options: dict[str, Any]
     script: str
     resolved: ResolvedJob
@@ -129,6 +121,7 @@ def admit(tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False) 
         caller=caller,
         account_id=account_id,
         owner=granted.owner,
+        queue_limits=terms.queue_limits(tx, granted, shape),
         options=asked,
         script=reading.script,
         resolved=resolved,
@@ -143,8 +136,7 @@ def admit(tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False) 
 
 
 def _account(tx: Tx, caller: Caller, reading: Reading) -> tuple[str, int]:
-    rows = tx.once(caller, lambda: tx.run(_ACCOUNTS_OF, {"user_id": caller.id}).all())
-    own = {row.name: row.id for row in rows}
+    own = standing.accounts_of(tx, caller.id)
     name = reading.options.account or next(iter(own), None)
     if name is None:
         fix = "Name one with --account." if caller.is_admin else "Ask an admin to add you to one."

@@ -115,7 +115,7 @@ def _amend(
     own = {k: v for k, v in changes.items() if k not in ("dependency", "array_throttle")}
     new = rework(tx, old, own, by_admin=caller.is_admin)
     moved = {"account", "partition", "qos"} & own.keys()
-    if moved and (refusal := limits.let_in(new.owner, new.shape.partitions, len(tasks))):
+    if moved and (refusal := limits.let_in(new, len(tasks))):
         raise refusal
     kept = (_KEPT | _MOMENTS | {"comment"}) - own.keys()
     resolved = new.resolved.model_dump(mode="json", exclude_defaults=True, exclude=kept)

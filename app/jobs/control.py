@@ -63,7 +63,7 @@ def retry(tx: Tx, caller: Caller, reference: str) -> None:
     for some in alike.values():
         # It is refused for whatever would refuse it today.
         again = changing.rework(tx, changing.request_of(tx, some[0]), {})
-        if refusal := limits.let_in(again.owner, again.shape.partitions, len(some)):
+        if refusal := limits.let_in(again, len(some)):
             raise refusal
         values = (attempts.queued_again(tx, some[0]) or {}) | {"eligible_at": tx.now, "requeues": 0}
         values |= {"ended_at": None, "exit_code": None, "first_estimate": None}

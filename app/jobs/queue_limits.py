@@ -1,6 +1,6 @@
 """Limits on how many jobs may be queued. Callers hold the submit lock."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, func, select
 
@@ -9,11 +9,12 @@ from app.formats import units
 from app.identity import standing
 from app.identity.models import accounts, users
 from app.jobs import lookup, states
+from app.jobs.admission import Admitted
 from app.jobs.models import jobs
 from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Invalid
-from app.policy import presets, versions
+from app.policy import presets
 from app.policy.schemas import Limit
 
 SUBMIT_LOCK = "submit"
@@ -25,17 +26,13 @@ class QueueLimits:
     def __init__(self, tx: Tx, but_for: Collection[int] = ()) -> None:
         """`but_for` are jobs that are about to be let in again."""
         self._tx, self._but_for = tx, but_for
-        limits = versions.in_force(tx).policy.limits
-        self._limits = [each for each in limits if each.queued_jobs is not None]
-        self._counts: dict[tuple[int, str], int] = {}
+        self._counts: dict[tuple[str, str], int] = {}
 
-    def let_in(self, owner: Owner, partitions: Sequence[str], count: int) -> Invalid | None:
-        touched = []
-        for number, limit in enumerate(self._limits):
-            rule, account = presets.limit_of(limit), standing.load(self._tx)[owner.account]
-            if not any(rule.covers(owner, account, name) for name in partitions):
-                continue
-            key, most = (number, rule.subject(owner)), limit.queued_jobs or 0
+    def let_in(self, admitted: Admitted, count: int) -> Invalid | None:
+        owner, touched = admitted.owner, set()
+        for limit in admitted.queue_limits:
+            rule = presets.limit_of(limit)
+            key, most = (rule.scope, rule.subject(owner)), limit.queued_jobs or 0
             if key not in self._counts:
                 self._counts[key] = self._queued(limit, owner)
             if (room := most - self._counts[key]) < count:
@@ -44,7 +41,7 @@ class QueueLimits:
                     f"The limit is {units.plural(most, 'queued job')}{rule.scope}, and the queue "
                     f"has {self._counts[key]:,} of them. {fix}, or cancel some."
                 )
-            touched.append(key)
+            touched.add(key)
         for key in touched:
             self._counts[key] += count
         return None

@@ -62,7 +62,10 @@ def of_pending(
             turn = Turn(turn.start, Blocker("begin", at=row.not_before.timestamp()))
         turns[row.id] = turn
     labels = labels_for(tx, (turn.blocker for turn in turns.values()))
-    when = catalog.load(tx).moment
+
+    def when(timestamp: float) -> str:
+        return catalog.load(tx).moment(timestamp)
+
     return {
         row.id: Wait(
             blockers.sentence(turns[row.id].blocker, shapes[row.shape_key], labels, when),

@@ -97,7 +97,7 @@ def store_with_rows(tx: Tx, judged: Judged) -> tuple[list[int | Refusal], list[N
     for position, (submit, verdict) in enumerate(judged):
         if submit.key not in keys_taken and not isinstance(verdict, Refusal):
             count = verdict.resolved.array_size or 1
-            if refusal := limits.let_in(verdict.owner, verdict.shape.partitions, count):
+            if refusal := limits.let_in(verdict, count):
                 judged[position] = (submit, refusal)
                 continue
             fresh[position] = (submit, verdict)

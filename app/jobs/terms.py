@@ -14,7 +14,8 @@ from app.jobs.reading import Reading
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, Refusal, suggest
 from app.policy import versions
-from app.policy.schemas import Policy
+from app.policy.presets import limit_of
+from app.policy.schemas import Limit, Policy
 
 _BARS = {"suspended": "is suspended", "closed": "is closed", "budget": "has spent its budget"}
 
@@ -98,6 +99,15 @@ def warn(reading: Reading, terms: Terms, site: Catalog, shape: Shape, now: datet
                 "reservation",
                 f"The job is stopped at {site.moment(window.ends_at)}, when its reservation ends.",
             )
+
+
+def queue_limits(tx: Tx, terms: Terms, shape: Shape) -> list[Limit]:
+    return [
+        limit
+        for limit in versions.in_force(tx).policy.limits
+        if limit.queued_jobs is not None
+        and any(limit_of(limit).covers(terms.owner, terms.account, n) for n in shape.partitions)
+    ]
 
 
 def check_budgets(tx: Tx, reading: Reading, account: Account, cost: float) -> None:
