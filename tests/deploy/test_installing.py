@@ -32,6 +32,7 @@ def git_url_of(source, environment):
 
 @pytest.mark.parametrize("package", [wheel_of, git_url_of])
 def test_an_installed_fairgate_runs_a_job_and_serves_pages(tmp_path, offline, monkeypatch, package):
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # it may name a checkout
     venv = tmp_path / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
