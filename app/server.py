@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from types import FrameType
-from typing import Any
 
 from anyio import to_thread
 from fastapi import FastAPI, Request, Response
@@ -27,7 +26,7 @@ from app.platform.errors import Refusal, StartupError, first_line
 from app.platform.logs import configure_logging
 from app.platform.resources import STATIC
 from app.platform.runtime import Runtime, open_runtime
-from app.platform.settings import Settings, load_settings
+from app.platform.settings import load_settings
 from app.scheduling import silence
 from app.web import problems
 from app.web.context import Context
@@ -70,20 +69,6 @@ def application() -> Guard:
         return served(create_app(open_runtime(settings)))
     except StartupError as error:
         sys.exit(f"fairgate: {error}")
-
-
-def uvicorn_options(settings: Settings) -> dict[str, Any]:
-    return {
-        "app": f"{__name__}:application",
-        "factory": True,
-        "forwarded_allow_ips": settings.trusted_proxies,
-        "log_config": None,
-        "access_log": False,  # it would print sign-in links; the guard logs routes instead
-        "server_header": False,
-        "ws": "none",
-        "timeout_keep_alive": 75,
-        "timeout_graceful_shutdown": 5,
-    }
 
 
 def _refuse(request: Request, error: Exception) -> Response:

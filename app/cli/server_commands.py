@@ -44,9 +44,9 @@ def migrate() -> None:
 
 def serve() -> None:
     """Run the API of a production site. Its settings are FAIRGATE_* variables."""
-    from app.cli import server_work
+    from app.cli.serve import serve
 
-    server_work.serve()
+    serve()
 
 
 def sign_in_link(user: Annotated[str, typer.Argument()] = "admin") -> None:

@@ -1,12 +1,8 @@
 """What the commands of a production server do. They use its settings, not REST."""
 
-import logging
 import os
-import socket
 from pathlib import Path
 from typing import Any
-
-import uvicorn
 
 from app.formats import units
 from app.formats.errors import FormatError
@@ -17,16 +13,10 @@ from app.inventory import site
 from app.platform import migrate as schema
 from app.platform.database import Tx
 from app.platform.errors import Invalid, Refusal, StartupError
-from app.platform.logs import configure_logging
 from app.platform.runtime import Runtime, open_runtime
 from app.platform.settings import Settings, load_settings
 from app.site import backup, setup
 from app.site.document import MAX_FILE_BYTES, SiteFile, read_site_file
-
-log = logging.getLogger(__name__)
-
-# uvicorn kills a process that misses its ping, and allows 5 s: too few to start on a busy machine.
-_PING_WAIT_S = 60
 
 
 def migrate() -> None:
@@ -59,29 +49,6 @@ def sign_in_link(user: str) -> None:
     except Refusal as refusal:
         raise StartupError(refusal.message) from None
     print(link.url)
-
-
-def serve() -> None:
-    from app.server import uvicorn_options
-
-    settings = load_settings()
-    runtime = open_runtime(settings)
-    schema.check_current(runtime.database)
-    runtime.database.close()
-    host, port = settings.host_and_port
-    listen(host, port, "Set another FAIRGATE_LISTEN.").close()
-    configure_logging(settings)
-    if settings.log_format == "json":
-        log.info("Fairgate is listening on %s", settings.listen)
-    else:
-        print(f"Fairgate is listening on {settings.listen}", flush=True)
-    uvicorn.run(
-        **uvicorn_options(settings),
-        host=host,
-        port=port,
-        workers=settings.api_processes,
-        timeout_worker_healthcheck=_PING_WAIT_S,
-    )
 
 
 def back_up(path: Path) -> None:
@@ -132,15 +99,6 @@ def write_admin_token(tx: Tx, path: Path) -> None:
         file.write(setup.issue_admin_token(tx) + "\n")
         file.flush()
         os.fsync(file.fileno())
-
-
-def listen(host: str, port: int, fix: str) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise StartupError(f"Cannot listen on {host}:{port}: {cause}. {fix}") from None
 
 
 def _alone() -> Runtime:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from app.cli import server_work
+from app.cli.serve import listen
 from app.identity import tokens, users
 from app.identity.caller import OPERATOR
 from app.inventory import agents, site
@@ -33,7 +34,7 @@ def up(*, demo: bool, site_path: Path | None, data_dir: Path | None, port: int) 
     folder = (data_dir or _default_folder(demo=demo)).expanduser().absolute()
     settings = load_settings(data_dir=folder)
     lock = _lock(folder)
-    listener = server_work.listen("127.0.0.1", port, "Pass another --port.")
+    listener = listen("127.0.0.1", port, "Pass another --port.")
     listener.set_inheritable(True)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     runtime = open_runtime(settings, alone=not settings.broker_url)

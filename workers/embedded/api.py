@@ -8,7 +8,7 @@ from types import FrameType
 import uvicorn
 
 from app.platform.settings import load_settings
-from app.server import uvicorn_options
+from app.platform.uvicorn_options import uvicorn_options
 from workers.embedded.lifeline import follow_runner
 
 
