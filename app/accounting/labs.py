@@ -36,10 +36,7 @@ _JOBS = (
 def list_standings(tx: Tx, top: str | None = None) -> list[AccountStanding]:
     """Each account before those below it: all, or one and those below it."""
     now = standings.current(tx)
-    below: dict[Association | None, list[Association]] = {}
-    for each in reversed(now.tree.top_down):
-        if not each.key[1]:
-            below.setdefault(each.parent, []).append(each)
+    below = _accounts_below(now)
     first = [now.account(top)] if top else below.get(now.tree.root, [])
     stack, found = [(each, 0) for each in first], []
     while stack:
@@ -47,6 +44,26 @@ def list_standings(tx: Tx, top: str | None = None) -> list[AccountStanding]:
         found.append(_standing(now, each, depth))
         stack += [(child, depth + 1) for child in below.get(each, ())]
     return found
+
+
+def standings_near(tx: Tx, name: str | None, most: int) -> tuple[list[AccountStanding], int]:
+    """All of a tree of up to `most` accounts, and how many there are. Of a larger one: the way
+    down to `name`, and the heaviest few under each account on that way."""
+    now = standings.current(tx)
+    if len(now.roster.ids) <= most:
+        return list_standings(tx), len(now.roster.ids)
+    way = {now.tree.root, *(now.account(name).upward() if name else ())}
+    below, found = _accounts_below(now), []
+    stack = [(now.tree.root, -1)]
+    while stack:
+        each, depth = stack.pop()
+        if each.parent:
+            found.append(_standing(now, each, depth))
+        if each in way:
+            children = reversed(below.get(each, []))
+            kept = nlargest(max(most // len(way), 3), children, lambda c: (c in way, c.usage))
+            stack += [(c, depth + 1) for c in sorted(kept, key=lambda c: c.key, reverse=True)]
+    return found, len(now.roster.ids)
 
 
 def get_lab(tx: Tx, name: str) -> Lab:
@@ -165,6 +182,15 @@ def _written_costs(
         for row in tx.run(top if account_id in runs else own, values):
             costs[row.job_id, account_id] = row.billing_units
     return costs
+
+
+def _accounts_below(now: Standings) -> dict[Association | None, list[Association]]:
+    """By parent, last first."""
+    below: dict[Association | None, list[Association]] = {}
+    for each in reversed(now.tree.top_down):
+        if not each.key[1]:
+            below.setdefault(each.parent, []).append(each)
+    return below
 
 
 def _standing(now: Standings, each: Association, depth: int) -> AccountStanding:
