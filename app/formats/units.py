@@ -16,6 +16,9 @@ _NUMBER = r"([0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
 _CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2}|(?<=-))")
 _TERM = re.compile(_NUMBER + r" *([a-z]+) *")
 _SIZE = re.compile(r"\+?" + _NUMBER + r" *(?:([kmgtp])(?:i?b|i)?)?")
+_AMOUNT = re.compile(
+    r"([-+]?(?:(?:[1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)) *([kmgt])?"
+)
 
 _UNIT_SECONDS = {
     word: seconds
@@ -94,6 +97,19 @@ def parse_memory_mb(text: str) -> int:
             "Write a smaller size; a number without a unit means megabytes."
         )
     return mb
+
+
+def parse_amount(text: str) -> float:
+    """A number as the pages print one, such as `-1,500` or `2.5 M`."""
+    found = _AMOUNT.fullmatch(text.strip().lower()) if len(text) <= MAX_VALUE_CHARS else None
+    if found is None:
+        raise FormatError(f"{shown(text)} is not a number. Write one such as 1500, 1,500 or 2.5M.")
+    return float(Fraction(found[1].replace(",", "")) * 1000 ** " kmgt".index(found[2] or " "))
+
+
+def parse_hours(text: str) -> int:
+    """Seconds. A bare number is hours, and all else is as for `parse_duration`."""
+    return parse_duration(f"{text}h" if re.fullmatch(_NUMBER, text.strip()) else text)
 
 
 def format_memory(mb: int) -> str:

@@ -1,6 +1,6 @@
 """What a browser posted, and what was wrong with it, so that a page can show both again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from pydantic import ValidationError
 
+from app.formats.errors import FormatError
 from app.platform.errors import Invalid, Refusal
 from app.platform.schemas import describe
 from app.web.problems import MAX_BODY_BYTES
@@ -35,6 +36,13 @@ class Form:
     def filled(self, *names: str) -> dict[str, str]:
         """Those of the fields that are not blank, trimmed."""
         return {name: text for name in names if (text := self[name].strip())}
+
+    def parsed(self, name: str, parse: Callable[[str], object]) -> object:
+        """None where the field is blank. Call it inside `checking`."""
+        try:
+            return parse(text) if (text := self[name].strip()) else None
+        except FormatError as error:
+            raise Invalid(str(error), field=name) from None
 
     def refuse(self, name: str, message: str) -> None:
         self.errors.setdefault(name, message)

@@ -1,7 +1,7 @@
 """Turns a template and its facts into a response."""
 
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -26,6 +26,11 @@ def link(path: str, /, **query: object) -> str:
     return f"{path}?{urlencode(given, safe=',/')}" if given else path
 
 
+def lab_link(account: str, page: str = "", /, **query: object) -> str:
+    """An account's name may hold any character but a slash."""
+    return link(f"/fairshare/{quote(account, safe='')}{page and '/'}{page}", **query)
+
+
 _templates = Environment(
     loader=FileSystemLoader(TEMPLATES),
     autoescape=True,
@@ -33,12 +38,13 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"link": link, "states": states}
+_templates.globals |= {"link": link, "lab_link": lab_link, "states": states}
 _templates.filters |= {
     "clock": units.format_duration,
     "compact": figures.compact,
     "counted": figures.counted,
     "duration": figures.duration,
+    "fraction": units.percent,
     "memory": units.human_memory,
     "moment": figures.moment,
     "number": figures.number,

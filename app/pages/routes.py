@@ -7,9 +7,13 @@ from fastapi.responses import PlainTextResponse
 
 from app.pages import (
     agents,
+    calculators,
+    fairshare,
     home,
     job,
     job_change,
+    lab_management,
+    ledger,
     nodes,
     partitions,
     people,
@@ -33,6 +37,7 @@ router.include_router(sign_in.public)
 for page in (
     *(sign_in, home, queue, submit, job_change, job),
     *(partitions, nodes, agents, policy, reservations, usage, profile, people),
+    *(fairshare, calculators, lab_management, ledger),
 ):
     router.include_router(page.router, dependencies=[Depends(signed_in)])
 
