@@ -105,8 +105,8 @@ class State:
 
     def score(self, owner: Owner) -> float:
         """An account that has none has used nothing."""
-        of_account = self.scores.get((owner.account, ""), 1.0)
-        return self.scores.get((owner.account, owner.user), of_account)
+        own = self.scores.get((owner.account, owner.user))
+        return self.scores.get((owner.account, ""), 1.0) if own is None else own
 
     def venues(self, shape: Shape, reserve: GpuReserve) -> list[Venue]:
         """Where the job would fit, were the usable nodes idle, in its own order of partitions."""
