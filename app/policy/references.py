@@ -22,6 +22,19 @@ def check(tx: Tx, policy: Policy) -> None:
         if name not in known[kind]:
             hint = suggest(name, known[kind])
             raise Invalid(f"{place}: there is no {kind} {name}.{hint}", field=place.split()[0])
+    _check_allowed_accounts(tx, policy)
+
+
+def _check_allowed_accounts(tx: Tx, policy: Policy) -> None:
+    """Deny wins, so allowing an account below a denied one would do nothing."""
+    accounts = standing.load(tx)
+    for table, services in (("partitions", policy.partitions), ("qos", policy.qos)):
+        for name, each in services.items():
+            denied, place = set(each.deny_accounts), f"{table}.{name}.allow_accounts"
+            for allowed in each.allow_accounts or ():
+                for above in sorted(denied.intersection(accounts[allowed].above)):
+                    message = f"{allowed} is below {above}, which is in deny_accounts. Keep one."
+                    raise Invalid(f"{place}: {message}", field=place)
 
 
 def named_in(policy: Policy) -> Iterator[tuple[str, str, str]]:

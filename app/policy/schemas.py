@@ -35,6 +35,16 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _distinct(value: Any) -> Any:
+    """Tags ignore case, so of two keys that differ only in that, one would be lost."""
+    seen: dict[str, str] = {}
+    for key in map(str, value) if isinstance(value, dict) else ():
+        if (first := seen.setdefault(key.strip().lower(), key)) != key:
+            raise ValueError(f"{first[:80]} and {key[:80]} are the same name; keep one")
+    return value
+
+
+_DISTINCT = BeforeValidator(_distinct)
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Points = Annotated[float, Field(ge=0, le=1e9)]
 Seconds = Annotated[int, BeforeValidator(_seconds), Field(ge=0, le=MAX_TIME_S)]
@@ -56,7 +66,7 @@ class Weights(Input):
     memory_gb: Weight = 0.0
     gpu: Weight = 0.0
     """For a GPU whose type has no weight of its own."""
-    gpu_types: Annotated[dict[Tag, Weight], Field(max_length=100)] = {}
+    gpu_types: Annotated[dict[Tag, Weight], Field(max_length=100), _DISTINCT] = {}
     preemptible: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The part of that which a preemptible job pays."""
 
@@ -72,7 +82,7 @@ class PartitionWeights(Input):
     memory_gb: Weight | None = None
     gpu: Weight | None = None
     """For every GPU there whose type is not in this table's `gpu_types`."""
-    gpu_types: Annotated[dict[Tag, Weight], Field(max_length=100)] = {}
+    gpu_types: Annotated[dict[Tag, Weight], Field(max_length=100), _DISTINCT] = {}
 
     def over(self, site: Weights) -> Weights:
         types = (site.gpu_types if self.gpu is None else {}) | self.gpu_types
@@ -201,9 +211,9 @@ class Policy(Input):
     max_extension_s: Seconds = 0
     """How much time its owner may add to a running job. Its QOS, or else its partition, may say."""
     partitions: Annotated[dict[Name, PartitionRule], Field(max_length=1000)] = {}
-    qos: Annotated[dict[Tag, Qos], Field(max_length=100)] = {}
+    qos: Annotated[dict[Tag, Qos], Field(max_length=100), _DISTINCT] = {}
     limits: Annotated[list[Limit], Field(max_length=1000)] = []
-    licenses: Annotated[dict[Tag, License], Field(max_length=1000)] = {}
+    licenses: Annotated[dict[Tag, License], Field(max_length=1000), _DISTINCT] = {}
     gpu_reserve: GpuReserve = GpuReserve()
     overcommit: Overcommit = Overcommit()
     preemption: Preemption = Preemption()

@@ -22,6 +22,11 @@ def test_a_contradictory_policy_is_refused_by_name_and_the_one_in_force_stays(ad
             {"partitions": {"cpu": {"allow_accounts": "lab", "deny_accounts": "lab"}}},
             "lab is in both",
         ),
+        (
+            {"qos": {"a": {"allow_accounts": "project", "deny_accounts": "lab"}}},
+            "qos.a.allow_accounts: project is below lab",
+        ),
+        ({"licenses": {"A": {"count": 1}, "a": {"count": 2}}}, "A and a are the same name"),
         ({"partitions": {"cpus": {}}}, "there is no partition cpus. Did you mean cpu?"),
         ({"limits": [{"each": "user"}]}, "a limit needs"),
         ({"limits": [{"account": "lba", "cpus": 1}]}, "limits #1: there is no account lba"),
