@@ -1,17 +1,19 @@
 """Changes waiting jobs. A changed request is admitted anew, by the same rules as a new one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple, cast
 
 from sqlalchemy import select, update
 
+from app.engine.model import Owner
 from app.formats.options import Options
 from app.formats.script import merge
 from app.identity import audit
 from app.identity.caller import Caller
 from app.identity.models import users
+from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
-from app.jobs import admission, dependencies, lookup, reading, states, submitting
+from app.jobs import admission, dependencies, history, lookup, reading, states, submitting
 from app.jobs.admission import Admitted
 from app.jobs.models import amendments, jobs, submissions
 from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
@@ -20,6 +22,7 @@ from app.jobs.schemas import JobChange, JobNeeds, JobOptions, JobRequest, Resolv
 from app.platform import counters, outbox
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Forbidden, Invalid
+from app.policy import versions
 
 _NO_SCRIPT = JobRequest(script="")
 _MOMENTS = {"begin", "deadline"}
@@ -35,6 +38,7 @@ class Request(NamedTuple):
     owner: Caller
     options: Mapping[str, Any]
     resolved: Mapping[str, Any]
+    qos: str
 
 
 def request_of(tx: Tx, job: Record) -> Request:
@@ -42,7 +46,7 @@ def request_of(tx: Tx, job: Record) -> Request:
     if stored is None:
         raise Conflict(f"Job {job.label} came without its request, so it cannot be changed.")
     user = tx.run(select(users).where(users.c.id == job.user_id)).one()
-    return Request(Caller(user.id, user.name, user.role), stored.options, stored.resolved)
+    return Request(Caller(user.id, user.name, user.role), stored.options, stored.resolved, job.qos)
 
 
 def rework(
@@ -53,6 +57,8 @@ def rework(
     reading.refuse_rivals(given)
     # What was chosen for it at submission stays, although the defaults may have changed since.
     pinned = {name: old.resolved[name] for name in ("name", "account", "partition")}
+    if versions.rules_in_force(tx).qos:
+        pinned["qos"] = old.qos
     before = {
         k: v for k, v in (dict(old.options) | pinned).items() if k not in changes or k in given
     }
@@ -76,30 +82,62 @@ def change(tx: Tx, caller: Caller, reference: str, asked: JobChange) -> None:
         state = "has ended" if job.state in states.ENDED else "has already started"
         but = "" if job.state in states.ENDED else " Only its time limit can change now."
         raise Conflict(f"Job {reference} {state} ({job.state}), so it cannot be changed.{but}")
-    if whole := [name for name in ("dependency", "array_throttle") if name in changes]:
-        if job.array_index is not None and not lookup.means_whole_array(job, reference):
-            message = f"{whole[0]} belongs to the whole array. Change {job.submission_id} instead."
-            raise Invalid(message, field=whole[0])
-        _change_submission(tx, job, tasks, changes)
-    alike: dict[int | None, list[Record]] = {}
-    for task in tasks:
-        alike.setdefault(task.amendment_id, []).append(task)
-    limits = QueueLimits(tx, but_for=[task.id for task in tasks])
-    for some in alike.values():
+    whole = [name for name in ("dependency", "array_throttle") if name in changes]
+    if whole and job.array_index is not None and not lookup.means_whole_array(job, reference):
+        message = f"{whole[0]} belongs to the whole array. Change {job.submission_id} instead."
+        raise Invalid(message, field=whole[0])
+    limits = QueueLimits(tx)
+    for some in alike(tasks):
         _amend(tx, caller, some, changes, limits)
-    said = f"Changed by {caller.name}: {', '.join(name for name in changes)}."
-    states.note(tx, [(task.id, task.state, said) for task in tasks])
+    if whole or "name" in changes:
+        amended = lookup.find_tasks(tx, reference, states.WAITING)[1]
+        _change_submission(tx, amended, changes)
+        if "name" in changes:
+            dependencies.follow_renaming(tx, amended, {task.name for task in tasks})
     outbox.post(tx, "job", [task.id for task in tasks])
     if caller.id != job.user_id:
         audit.record(tx, caller, "job.change", reference, **changes)
 
 
-def _change_submission(
-    tx: Tx, job: Record, tasks: Sequence[Record], changes: Mapping[str, Any]
+def alike(tasks: Sequence[Record]) -> list[list[Record]]:
+    """The tasks of one submission, in groups that share a request."""
+    groups: dict[int | None, list[Record]] = {}
+    for task in tasks:
+        groups.setdefault(task.amendment_id, []).append(task)
+    return list(groups.values())
+
+
+def store(
+    tx: Tx, tasks: Sequence[Record], old: Request, new: Admitted, changed: Set[str] = frozenset()
 ) -> None:
+    """Makes `new` the request of some tasks. `changed` are the options that were given anew."""
+    kept = (_KEPT | _MOMENTS | {"comment"}) - changed
+    resolved = new.resolved.model_dump(mode="json", exclude_defaults=True, exclude=kept)
+    resolved |= {name: value for name, value in old.resolved.items() if name in kept}
+    (amendment_id,) = counters.take(tx, "amendment")
+    row = {"id": amendment_id, "options": new.options, "resolved": resolved}
+    tx.insert_all(
+        amendments, [row | {"requested_time_s": new.requested_time_s, "warnings": new.warnings}]
+    )
+    submitting.store_shapes(tx, [new.shape])
+    values = submitting.job_columns(new) | {"amendment_id": amendment_id, "first_estimate": None}
+    for column, option in (("not_before", "begin"), ("deadline", "deadline")):
+        if option not in changed:
+            del values[column]
+    if _WIDTH & changed:
+        values["entered_at"] = None  # it must find room in the idle queue again
+    tx.update_all(jobs, {task.id: values for task in tasks})
+    if "begin" in changed:
+        # It was not waiting its turn before its old begin time.
+        ages = {t.id: max(t.eligible_at, min(t.not_before, tx.now)) for t in tasks if t.not_before}
+        tx.update_all(jobs, {job_id: {"eligible_at": since} for job_id, since in ages.items()})
+
+
+def _change_submission(tx: Tx, tasks: Sequence[Record], changes: Mapping[str, Any]) -> None:
+    job = tasks[0]
     its = submissions.c.id == job.submission_id
     if "dependency" in changes:
-        dependencies.replace(tx, job, [task.id for task in tasks], changes["dependency"])
+        dependencies.replace(tx, tasks, changes["dependency"])
     if "array_throttle" in changes:
         if job.array_index is None:
             raise Invalid(f"Job {job.label} is not an array.", field="array_throttle")
@@ -114,24 +152,9 @@ def _amend(
     old = request_of(tx, tasks[0])
     own = {k: v for k, v in changes.items() if k not in ("dependency", "array_throttle")}
     new = rework(tx, old, own, by_admin=caller.is_admin)
-    moved = {"account", "partition", "qos"} & own.keys()
-    if moved and (refusal := limits.let_in(new, len(tasks))):
+    was = Owner(old.owner.name, old.resolved["account"], old.qos), tasks[0].partition.split(",")
+    if refusal := limits.let_in(new, len(tasks), was):
         raise refusal
-    kept = (_KEPT | _MOMENTS | {"comment"}) - own.keys()
-    resolved = new.resolved.model_dump(mode="json", exclude_defaults=True, exclude=kept)
-    resolved |= {name: value for name, value in old.resolved.items() if name in kept}
-    (amendment_id,) = counters.take(tx, "amendment")
-    row = {"id": amendment_id, "options": new.options, "resolved": resolved}
-    tx.insert_all(
-        amendments, [row | {"requested_time_s": new.requested_time_s, "warnings": new.warnings}]
-    )
-    submitting.store_shapes(tx, [new.shape])
-    values = submitting.job_columns(new) | {"amendment_id": amendment_id, "first_estimate": None}
-    for column, option in (("not_before", "begin"), ("deadline", "deadline")):
-        if option not in own:
-            del values[column]
-    if _WIDTH & own.keys():
-        values["entered_at"] = None  # it must find room in the idle queue again
-    if "begin" in own and tasks[0].not_before and tasks[0].not_before > tx.now:
-        values["eligible_at"] = tx.now  # it has not been waiting its turn so far
-    tx.update_all(jobs, {task.id: values for task in tasks})
+    store(tx, tasks, old, new, own.keys())
+    said = history.of_change(caller.name, changes, new.resolved, catalog.load(tx))
+    states.note(tx, [(task.id, task.state, said) for task in tasks])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory.nodes import QUEUE_LOCK
-from app.jobs import attempts, changing, lookup, models, states
+from app.jobs import attempts, changing, dependencies, lookup, models, states
 from app.jobs.models import jobs
 from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
 from app.jobs.states import Move, State
@@ -56,19 +56,24 @@ def retry(tx: Tx, caller: Caller, reference: str) -> None:
         what = "No task of array" if job.array_index is not None else "Job"
         fate = "has failed" if job.array_index is not None else f"has not failed ({job.state})"
         raise Conflict(f"{what} {reference} {fate}, so there is nothing to retry.")
-    alike: dict[int | None, list[Record]] = {}
-    for task in tasks:
-        alike.setdefault(task.amendment_id, []).append(task)
     limits = QueueLimits(tx)
-    for some in alike.values():
-        # It is refused for whatever would refuse it today.
-        again = changing.rework(tx, changing.request_of(tx, some[0]), {})
+    for some in changing.alike(tasks):
+        if rival := dependencies.rival_of_singleton(tx, some[0]):
+            raise Conflict(
+                f"Job {some[0].label} is a singleton, and job {rival.label} now has its turn. "
+                "Retry it when that has ended."
+            )
+        # It is admitted as it would be today, so it cannot wait for what the site no longer has.
+        request = changing.request_of(tx, some[0])
+        again = changing.rework(tx, request, {})
         if refusal := limits.let_in(again, len(some)):
             raise refusal
         values = (attempts.queued_again(tx, some[0]) or {}) | {"eligible_at": tx.now, "requeues": 0}
         values |= {"ended_at": None, "exit_code": None, "first_estimate": None}
         moves = [Move(task.id, f"Retried by {caller.name}.", values) for task in some]
         states.transition(tx, moves, "pending", only_from=states.FAILED)
+        if (again.shape.key, again.owner.qos) != (some[0].shape_key, some[0].qos):
+            changing.store(tx, some, request, again)
     if caller.id != job.user_id:
         audit.record(tx, caller, "job.retry", reference)
 

@@ -32,6 +32,8 @@ _FACTS = select(
 )
 _MAX_FORESEEN = 20
 
+Foresight = Callable[[Record], datetime | None]
+
 
 class _Verdict(NamedTuple):
     met: bool | None
@@ -81,19 +83,17 @@ def settle(tx: Tx, changed_job_ids: Collection[int]) -> None:
         states.transition(tx, moves, "held")
 
 
-def replace(tx: Tx, job: Record, waiting_ids: Sequence[int], text: str | None) -> None:
+def replace(tx: Tx, waiting: Sequence[Record], text: str | None) -> None:
     """Gives the waiting jobs of a submission another dependency, or none."""
+    job = waiting[0]
     try:
         dependency = parse_dependency(text) if text and text != "0" else None
     except FormatError as error:
         raise Invalid(str(error), field="dependency") from None
     for label in unknown_jobs(tx, dependency):
         raise Invalid(f"There is no job {label} to wait for.", field="dependency")
-    if dependency and (cycle := _cycle(tx, job, dependency)):
-        raise Invalid(
-            f"That makes a cycle, so none of them could start: job {' waits for '.join(cycle)}.",
-            field="dependency",
-        )
+    if dependency:
+        _refuse_cycle(tx, job, dependency, "dependency")
     its = submissions.c.id == job.submission_id
     resolved = tx.run(select(submissions.c.resolved).where(its)).scalar_one()
     resolved["dependency"] = dependency and str(dependency)
@@ -103,12 +103,43 @@ def replace(tx: Tx, job: Record, waiting_ids: Sequence[int], text: str | None) -
     watched = subjects(dependency, job.user_id, job.name)
     tx.insert_all(dependents, [{"subject": s, "submission_id": job.submission_id} for s in watched])
     values = {"awaits_dependency": True} if dependency else _free(tx)
-    if dependency or job.awaits_dependency:
-        tx.update_all(jobs, dict.fromkeys(waiting_ids, values))
+    tx.update_all(jobs, {t.id: values for t in waiting if dependency or t.awaits_dependency})
 
 
-def ready_at(tx: Tx, job: Record, end_of: Callable[[Record], datetime | None]) -> datetime | None:
-    """When a job's dependency should be met, given when each of the others should end."""
+def follow_renaming(tx: Tx, renamed: Sequence[Record], old_names: Collection[str]) -> None:
+    """A singleton waits by name, so a new name changes who waits for whom."""
+    if job := next((each for each in renamed if each.awaits_dependency), None):
+        dependency, _ = _stored(tx, job.submission_id)
+        _refuse_cycle(tx, job, dependency, "name")
+        its = select(dependents.c.subject).where(dependents.c.submission_id == job.submission_id)
+        new = subjects(dependency, job.user_id, job.name) - set(tx.run(its).scalars())
+        tx.insert_all(dependents, [{"subject": s, "submission_id": job.submission_id} for s in new])
+    for names in chunks(f"name:{renamed[0].user_id}:{name}" for name in old_names):
+        watching = select(dependents.c.submission_id).where(dependents.c.subject.in_(names))
+        query = select(jobs.c.id).where(
+            jobs.c.submission_id.in_(watching), jobs.c.awaits_dependency
+        )
+        outbox.post(tx, "job", tx.run(query).scalars().all())
+
+
+def rival_of_singleton(tx: Tx, job: Record) -> Record | None:
+    """For a singleton that has ended: a namesake that would not wait if it came back."""
+    its = select(submissions.c.resolved).where(submissions.c.id == job.submission_id)
+    text = tx.run(its).scalar_one().get("dependency")
+    if not text or all(each.job_id for each in parse_dependency(text).conditions):
+        return None
+    others = _FACTS.where(
+        jobs.c.user_id == job.user_id,
+        jobs.c.name == job.name,
+        jobs.c.submission_id != job.submission_id,
+        jobs.c.state.in_(states.ACTIVE),
+        ~jobs.c.awaits_dependency | (jobs.c.id < job.submission_id),
+    )
+    return tx.run(others.order_by(jobs.c.id).limit(1)).first()
+
+
+def ready_at(tx: Tx, job: Record, start_of: Foresight, end_of: Foresight) -> datetime | None:
+    """When a job's dependency should be met, given when each of the others should start and end."""
     dependency, _ = _stored(tx, job.submission_id)
     moments = []
     for condition in dependency.conditions:
@@ -116,11 +147,20 @@ def ready_at(tx: Tx, job: Record, end_of: Callable[[Record], datetime | None]) -
         twins = [each for each in others if each.array_index == job.array_index]
         # The last task of an array is the last to start.
         chosen = twins if condition.kind == "aftercorr" and twins else others[-_MAX_FORESEEN:]
-        ends = [end_of(each) for each in chosen]
-        moments.append(None if None in ends else max(filter(None, ends), default=tx.now))
+        times = [*map(start_of if condition.kind == "after" else end_of, chosen)]
+        last = max(filter(None, times), default=tx.now) + timedelta(minutes=condition.delay_min)
+        moments.append(None if None in times else max(last, tx.now))
     if dependency.any_of:
         return min(filter(None, moments), default=None)
     return None if None in moments else max(filter(None, moments))
+
+
+def _refuse_cycle(tx: Tx, job: Record, dependency: Dependency, field: str) -> None:
+    if cycle := _cycle(tx, job, dependency):
+        raise Invalid(
+            f"That makes a cycle, so none of them could start: job {' waits for '.join(cycle)}.",
+            field=field,
+        )
 
 
 def _cycle(tx: Tx, job: Record, dependency: Dependency) -> list[str]:

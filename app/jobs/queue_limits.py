@@ -1,9 +1,10 @@
 """Limits on how many jobs may be queued. Callers hold the submit lock."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, func, select
 
+from app.engine import rules
 from app.engine.model import Owner
 from app.formats import units
 from app.identity import standing
@@ -11,7 +12,6 @@ from app.identity.models import accounts, users
 from app.jobs import lookup, states
 from app.jobs.admission import Admitted
 from app.jobs.models import jobs
-from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Invalid
 from app.policy import presets
@@ -23,15 +23,19 @@ SUBMIT_LOCK = "submit"
 class QueueLimits:
     """Counts what it has let in, so one serves a whole batch."""
 
-    def __init__(self, tx: Tx, but_for: Collection[int] = ()) -> None:
-        """`but_for` are jobs that are about to be let in again."""
-        self._tx, self._but_for = tx, but_for
+    def __init__(self, tx: Tx) -> None:
+        self._tx = tx
         self._counts: dict[tuple[str, str], int] = {}
 
-    def let_in(self, admitted: Admitted, count: int) -> Invalid | None:
+    def let_in(
+        self, admitted: Admitted, count: int, was: tuple[Owner, Sequence[str]] | None = None
+    ) -> Invalid | None:
+        """`was` is for jobs that are queued already: a limit that counts them has no say."""
         owner, touched = admitted.owner, set()
         for limit in admitted.queue_limits:
             rule = presets.limit_of(limit)
+            if was and self._covers(rule, *was) and rule.subject(was[0]) == rule.subject(owner):
+                continue
             key, most = (rule.scope, rule.subject(owner)), limit.queued_jobs or 0
             if key not in self._counts:
                 self._counts[key] = self._queued(limit, owner)
@@ -46,8 +50,12 @@ class QueueLimits:
             self._counts[key] += count
         return None
 
+    def _covers(self, rule: rules.Limit, owner: Owner, partitions: Sequence[str]) -> bool:
+        account = standing.load(self._tx)[owner.account]
+        return any(rule.covers(owner, account, name) for name in partitions)
+
     def _queued(self, limit: Limit, owner: Owner) -> int:
-        where: list[ColumnElement[bool]] = [jobs.c.state.in_(states.ACTIVE), ~among(jobs.c.id)]
+        where: list[ColumnElement[bool]] = [jobs.c.state.in_(states.ACTIVE)]
         if user := owner.user if limit.each == "user" else limit.user:
             where.append(jobs.c.user_id.in_(select(users.c.id).where(users.c.name == user)))
         names = [owner.account] if limit.each == "account" else []
@@ -62,5 +70,5 @@ class QueueLimits:
         if limit.qos:
             where.append(jobs.c.qos == limit.qos)
         query = select(func.count()).select_from(jobs).where(*where)
-        count: int = self._tx.run_among(query, self._but_for).scalar_one()
+        count: int = self._tx.run(query).scalar_one()
         return count

@@ -84,6 +84,13 @@ def warn(reading: Reading, terms: Terms, site: Catalog, shape: Shape, now: datet
             "The deadline is recorded, but changes when a job starts only in partitions that "
             "overcommit CPUs for GPUs.",
         )
+    memory = (shape.memory_mb, shape.memory_per_cpu_mb, shape.memory_per_gpu_mb)
+    overcommitted = [n for n in shape.partitions if site.partitions[n].overcommit_for_gpus]
+    if overcommitted and memory == (None, None, None):
+        reading.warnings.append(
+            "The job names no memory, so it gets a node's in proportion to its CPUs. That leaves "
+            f"{overcommitted[0]} none with which to overcommit CPUs for GPU jobs. Give --mem."
+        )
     if any(policy.is_preemptible(terms.owner, name) for name in shape.partitions):
         fate = (
             "cancelled, as it asks not to be requeued" if options.requeue is False else "requeued"

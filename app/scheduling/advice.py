@@ -30,6 +30,11 @@ _CONDITIONS = {
     "exclude_nodes": "Exclude no nodes",
     "exclusive": "Share its nodes",
 }
+_DEAD_ENDS = {
+    "no_qos": ("Give it the default QOS", "qos"),
+    "reservation_gone": ("Drop its reservation", "reservation"),
+}
+"""Blockers that only one change cures."""
 _SIZES: dict[str, tuple[int, Callable[[int], str]]] = {
     "memory_mb": (1024, lambda mb: f"{units.human_memory(mb)} of memory"),
     "gpus": (1, lambda count: f"{units.plural(count, 'GPU')} on each node"),
@@ -49,7 +54,8 @@ def for_job(tx: Tx, job: Record, prospect: Prospect, turn: Turn) -> list[Advice]
         return []
     trials = _Trials(tx, job, prospect)
     found = []
-    for lead, change in trials.ideas():
+    cure = _DEAD_ENDS.get(turn.blocker.kind)
+    for lead, change in [(cure[0], {cure[1]: None})] if cure else trials.ideas():
         after = trials.turn(change)
         if after is None or after.start is None:
             continue
@@ -99,7 +105,8 @@ class _Trials:
         variant = self._variant(change)
         if variant is None:
             return None
-        prospect = scene.prospect(self._tx, variant) if "partition" in change else self._prospect
+        reranked = {"partition", "qos"} & change.keys()
+        prospect = scene.prospect(self._tx, variant) if reranked else self._prospect
         return prospect.turn(variant)
 
     def _starts_now(self, change: dict[str, Any]) -> bool:
@@ -114,4 +121,7 @@ class _Trials:
         # Simulated nodes would not run a real job's script, and real ones would run a trial's.
         if new.resolved.mock != self._request.resolved.get("mock", False):
             return None
-        return replace(self._prospect.job, shape=new.shape)
+        # Any change drops a licence that the site no longer has, which is not the advice given.
+        if new.shape.licenses != self._prospect.job.shape.licenses:
+            return None
+        return replace(self._prospect.job, shape=new.shape, owner=new.owner)

@@ -1,14 +1,19 @@
 """Changes the time limit of running jobs. Its owner may add only what delays nobody's start."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
 
 from sqlalchemy import select
 
+from app.engine import access
 from app.engine.model import Reservation
+from app.engine.outlook import Outlook
 from app.engine.passes import Pass
 from app.formats import units
-from app.identity import audit
+from app.identity import audit, standing
 from app.identity.caller import Caller
+from app.identity.models import accounts
 from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs import attempts as attempt_service
@@ -22,6 +27,7 @@ from app.policy import versions
 from app.scheduling import scene
 
 _FIELD = "time_limit_s"
+_COUNTED = ("license", "limit")
 
 
 def change_job(tx: Tx, caller: Caller, reference: str, change: JobChange) -> None:
@@ -45,7 +51,11 @@ def set_time_limit(tx: Tx, caller: Caller, reference: str, limit_s: int | None) 
     longer = [task for task in tasks if task.time_limit_s and task.time_limit_s < limit_s]
     if longer and not caller.is_admin:
         _check_allowed(tx, longer, limit_s)
-        _check_delays_nobody(tx, longer, limit_s)
+        done = Pass(scene.read(tx), versions.rules_in_force(tx), tx.now.timestamp())
+        done.run()
+        before = Outlook.of(done)
+        _check_nodes_are_free(tx, done, longer, limit_s)
+        _check_delays_nobody(tx, done, before, longer, limit_s)
     tx.update_all(jobs, {task.id: {_FIELD: limit_s} for task in tasks})
     query = select(*attempts.c["id", "job_id", "agent_id"]).where(among(attempts.c.id))
     attempt_service.reissue(tx, tx.run_among(query, [task.attempt_id for task in tasks]).all())
@@ -58,6 +68,13 @@ def set_time_limit(tx: Tx, caller: Caller, reference: str, limit_s: int | None) 
 def _check_allowed(tx: Tx, tasks: Sequence[Record], limit_s: int) -> None:
     policy, site = versions.in_force(tx).policy, catalog.load(tx)
     shapes = lookup.shapes_by_key(tx, (task.shape_key for task in tasks))
+    charged = select(accounts.c.name).where(accounts.c.id.in_({task.account_id for task in tasks}))
+    for name in tx.run(charged).scalars().all():
+        if access.account_bar(standing.load(tx)[name], tx.now.timestamp()):
+            raise Forbidden(
+                f"Account {name} may start no job now, so only an admin can extend one.",
+                field=_FIELD,
+            )
     for task in tasks:
         qos, rule = policy.qos.get(task.qos), policy.partitions.get(task.partition)
         own = (each.max_extension_s for each in (qos, rule) if each)
@@ -77,10 +94,9 @@ def _check_allowed(tx: Tx, tasks: Sequence[Record], limit_s: int) -> None:
             )
 
 
-def _check_delays_nobody(tx: Tx, tasks: Sequence[Record], limit_s: int) -> None:
-    state, now = scene.state(tx), tx.now.timestamp()
-    done = Pass(state, versions.rules_in_force(tx), now)
-    done.run()
+def _check_nodes_are_free(tx: Tx, done: Pass, tasks: Sequence[Record], limit_s: int) -> None:
+    """Of reserved starts, reservations and maintenance."""
+    state, now = done.state, done.now
     shapes = lookup.shapes_by_key(tx, (task.shape_key for task in tasks))
     for task in tasks:
         running = state.running.get(task.id)
@@ -106,6 +122,38 @@ def _check_delays_nobody(tx: Tx, tasks: Sequence[Record], limit_s: int) -> None:
                     f"{_name_of(tx, holder)} from {catalog.load(tx).moment(since)}."
                 )
             timeline.take(start, end, need)
+
+
+def _check_delays_nobody(
+    tx: Tx, done: Pass, before: Outlook, tasks: Sequence[Record], limit_s: int
+) -> None:
+    """Some jobs cannot be passed although they reserve no nodes: one that holds up the queue, and
+    those that wait for a licence or a limit. Owners may keep their own waiting for the latter."""
+    state, user = done.state, done.state.running[tasks[0].id].owner.user
+    heads = set(done.ground(None).heads.values())
+    due = {
+        job_id: turn.start
+        for job_id, turn in before.turns.items()
+        if turn.start is not None
+        and (
+            job_id in heads
+            or (turn.blocker.kind in _COUNTED and state.waiting[job_id].owner.user != user)
+        )
+    }
+    if not due:
+        return
+    for task in tasks:
+        running = state.running[task.id]
+        state.apply(replace(running, ends_at=running.ends_at + limit_s - task.time_limit_s))
+    again = Pass(state, done.policy, done.now)
+    again.run()
+    after = Outlook.of(again).turns
+    for job_id, start in due.items():
+        if job_id in after and (after[job_id].start or inf) > start:
+            raise Conflict(
+                f"Job {tasks[0].label} cannot run that long: it would delay "
+                f"{_name_of(tx, job_id)}, which should start at {catalog.load(tx).moment(start)}."
+            )
 
 
 def _name_of(tx: Tx, holder: int | Reservation) -> str:

@@ -4,24 +4,27 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 
 from app.formats import hostlist, units
 from app.formats.errors import FormatError
 from app.formats.moments import parse_moment
-from app.identity import accounts, audit, users
+from app.identity import accounts, audit, standing, users
 from app.identity.caller import Caller
+from app.identity.models import accounts as account_rows
+from app.identity.models import users as user_rows
 from app.identity.schemas import AccountName
 from app.inventory import catalog
 from app.inventory.catalog import Catalog
 from app.inventory.models import reservations
 from app.inventory.nodes import QUEUE_LOCK
 from app.inventory.schemas import HostList, Seconds
+from app.jobs import lookup, states
 from app.jobs.models import jobs
 from app.platform import outbox
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound, suggest
-from app.platform.isolation import readable_rows
+from app.platform.isolation import isolating, readable_rows
 from app.platform.schemas import Input, Line, Name
 from app.scheduling import scene
 
@@ -81,6 +84,7 @@ def create(tx: Tx, caller: Caller, new: NewReservation) -> ReservationView:
         if rivals and shared and other.starts_at < end and start < other.ends_at:
             message = f"Reservation {other.name} has {hostlist.fold(shared)[:200]} at that time."
             raise Conflict(f"{message} Choose other nodes or times.", field="nodes")
+    _check_heirs(tx, new)
     warnings = _overrunning(tx, names, start)
     row = new.model_dump(include={"name", "maintenance", "users", "accounts", "reason"})
     row["nodes"] = hostlist.fold(names)
@@ -172,6 +176,31 @@ def _check_holders(tx: Tx, new: NewReservation) -> None:
             users.require(tx, name)
         except NotFound as error:
             raise Invalid(error.message, field="users") from None
+
+
+def _check_heirs(tx: Tx, new: NewReservation) -> None:
+    """Jobs that name an earlier reservation of this name would enter this one unchecked."""
+    key = (jobs.c.shape_key, user_rows.c.name, account_rows.c.name)
+    query = (
+        select(*key, func.min(jobs.c.label))
+        .join(user_rows, user_rows.c.id == jobs.c.user_id)
+        .join(account_rows, account_rows.c.id == jobs.c.account_id)
+        .where(jobs.c.state.in_(states.ACTIVE))
+    )
+    rows = tx.run(query.group_by(*key)).all()
+    found, _ = isolating(
+        lambda keys: [*lookup.shapes_by_key(tx, keys).values()], [*{row[0] for row in rows}]
+    )
+    naming = {shape.key for shape in found if shape.reservation == new.name}
+    for shape_key, user, account, label in rows:
+        if shape_key in naming and not (
+            user in new.users or standing.load(tx)[account].is_in(frozenset(new.accounts))
+        ):
+            raise Conflict(
+                f"Job {label} still names an earlier reservation {new.name}, and this one is not "
+                "for it. Choose another name, or change or cancel the job.",
+                field="name",
+            )
 
 
 def _overrunning(tx: Tx, names: set[str], start: datetime) -> list[str]:

@@ -23,7 +23,7 @@ _VERSION = select(
 def state(tx: Tx) -> State:
     """Shared between requests: never change it."""
     return tx.once(
-        "scene", lambda: reused(tx, "scene", _read, _is_large, tuple(tx.run(_VERSION).one()))
+        "scene", lambda: reused(tx, "scene", read, _is_large, tuple(tx.run(_VERSION).one()))
     )
 
 
@@ -46,7 +46,8 @@ def as_waiting(admitted: Admitted, job_id: int, since: float) -> JobWaiting:
     )
 
 
-def _read(tx: Tx) -> State:
+def read(tx: Tx) -> State:
+    """Up to date, and the caller's own to change."""
     fresh = State()
     for change in feed.everything(tx):
         fresh.apply(change)

@@ -47,7 +47,7 @@ def explain(tx: Tx, reference: str) -> Why:
 
 
 def _fill_in(tx: Tx, why: Why, job: Record, waiting: JobWaiting) -> None:
-    ready_at = _Ends(tx).ready_at(job) if job.awaits_dependency else None
+    ready_at = _Runs(tx).ready_at(job) if job.awaits_dependency else None
     if job.awaits_dependency:
         since = (ready_at or tx.now).timestamp()
         waiting = replace(waiting, since=since, not_before=max(since, waiting.not_before or 0))
@@ -73,24 +73,27 @@ def _fill_in(tx: Tx, why: Why, job: Record, waiting: JobWaiting) -> None:
     why.estimated_start, why.reserved = reasons.start_of(turn, tx.now), turn.reserved
 
 
-class _Ends:
-    """When the jobs that others depend on should end, following a chain only so far."""
+class _Runs:
+    """When the jobs that others depend on should run, following a chain only so far."""
 
     def __init__(self, tx: Tx) -> None:
         self._tx = tx
-        self._known: dict[int, datetime | None] = {}
+        self._starts: dict[int, datetime | None] = {}
 
     def ready_at(self, job: Record) -> datetime | None:
-        return dependencies.ready_at(self._tx, job, self._end)
+        return dependencies.ready_at(self._tx, job, self._start, self._end)
 
     def _end(self, job: Record) -> datetime | None:
-        if job.id not in self._known and len(self._known) < _MAX_FOLLOWED:
-            self._known[job.id] = None
-            if job.time_limit_s and (start := self._start(job)):
-                self._known[job.id] = start + timedelta(seconds=job.time_limit_s)
-        return self._known.get(job.id)
+        start = self._start(job)
+        return start + timedelta(seconds=job.time_limit_s) if start and job.time_limit_s else None
 
     def _start(self, job: Record) -> datetime | None:
+        if job.id not in self._starts and len(self._starts) < _MAX_FOLLOWED:
+            self._starts[job.id] = None
+            self._starts[job.id] = self._foresee(job)
+        return self._starts.get(job.id)
+
+    def _foresee(self, job: Record) -> datetime | None:
         tx = self._tx
         if job.state in states.ON_NODES:
             started_at: datetime = job.started_at or tx.now

@@ -160,3 +160,8 @@ def test_cpus_are_overcommitted_to_keep_a_gpu_busy_only_where_the_partition_says
     cluster.advance(120)
     admin.patch("/partitions/p", overcommit_for_gpus=False)
     assert three_jobs() == ["running", "pending", "pending"]
+
+    admin.patch("/partitions/p", overcommit_for_gpus=True, default_memory_per_cpu_mb=None)
+    for fields, warned in (({}, True), ({"memory_mb": 100}, False)):
+        warnings = admin.post("/jobs/preview", script="true", **fields)["warnings"]
+        assert ("none with which to overcommit" in str(warnings)) == warned

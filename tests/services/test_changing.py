@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+import pytest
+
 from tests.services.scenes import adopt, at, end, order_for, states
 
 HOUR = 3600
@@ -33,9 +35,47 @@ def test_a_changed_job_runs_as_changed_and_keeps_all_else(cluster, owner):
         ["a"],
         600,
     )
-    assert "Changed by owner: name, partition, memory_mb, gpus." in str(
-        owner.items("/jobs/1/events")
+    assert owner.items("/jobs/1/events")[1]["message"] == (
+        "Changed by owner: name to new; partition to gpu; memory per node to 2.9 GB; "
+        "GPUs per node to 2."
     )
+
+
+def test_the_history_gives_what_was_granted_and_nothing_private(cluster, owner):
+    owner.submit(hold=True, time_limit_s=60, constraint="fast")
+    owner.patch("/jobs/1", time_limit_s=None, constraint=None, nice=-5, comment="secret")
+    owner.patch("/jobs/1", begin="now+60", exclusive=True)
+    assert [each["message"] for each in cluster.as_user("outsider").items("/jobs/1/events")][
+        1:
+    ] == [
+        "Changed by owner: constraint cleared; time limit to 1 d; nice to 0; its comment.",
+        "Changed by owner: begin time to 2026-03-02 10:01 EST; exclusive nodes to yes.",
+    ]
+
+
+def test_a_change_keeps_the_qos_that_the_job_was_given(admin, owner):
+    owner.submit(hold=True)
+    adopt(admin, default_qos="spare", qos={"spare": {"preemptible": True}})
+    assert owner.patch("/jobs/1", name="new")["qos"] == "normal"
+    assert owner.patch("/jobs/1", qos=None)["qos"] == "spare"
+
+
+def test_only_a_queue_limit_that_the_job_moves_under_refuses_a_change(admin, owner):
+    owner.submit(array="1-3", hold=True)
+    limits = [{"each": "user", "queued_jobs": 1}, {"partition": "gpu", "queued_jobs": 2}]
+    adopt(admin, limits=limits)
+    assert "Submit at most 2" in detail(owner, 1, partition="gpu")
+    assert owner.patch("/jobs/1_1", partition="gpu")["partition"] == "gpu"
+
+
+def test_dropping_a_begin_time_gains_no_age(cluster, owner):
+    owner.submit(nodes=2, cpus_per_task=4, time_limit_s=HOUR)
+    owner.submit(begin="now+600", time_limit_s=60)
+    cluster.advance(300)
+    owner.submit(time_limit_s=60)
+    cluster.advance(600)
+    owner.patch("/jobs/2", begin=None)
+    assert owner.get("/jobs/2/why")["place"] == 2
 
 
 def test_a_change_is_held_to_the_rules_of_a_submission(cluster, admin, owner):
@@ -114,6 +154,48 @@ def test_an_owner_may_extend_a_running_job_only_as_far_as_policy_and_the_queue_a
     cluster.settle()
     assert owner.job(wide)["estimated_start"] == at(5 * HOUR)
     assert owner.patch("/jobs/1", time_limit_s=60)["time_limit_s"] == 60
+
+
+@pytest.mark.parametrize(
+    ("policy", "first", "second"),
+    [
+        ({"licenses": {"ansys": {"count": 1}}}, {"licenses": "ansys"}, {"licenses": "ansys"}),
+        ({"limits": [{"account": "lab", "running_jobs": 1}]}, {}, {}),
+        ({"preset": "fcfs"}, {}, {"nodes": 2, "cpus_per_task": 4}),
+    ],
+    ids=["licence", "limit", "head"],
+)
+def test_an_extension_delays_no_job_that_cannot_be_passed(
+    cluster, admin, owner, policy, first, second
+):
+    adopt(admin, max_extension_s=HOUR, **policy)
+    owner.submit(time_limit_s=HOUR, **first)
+    cluster.settle()
+    teammate = cluster.as_user("teammate")
+    teammate.submit(time_limit_s=HOUR, **second)
+    assert detail(owner, 1, 409, time_limit_s=2 * HOUR).endswith(
+        "it would delay job 2, which should start at 2026-03-02 11:00 EST."
+    )
+    teammate.post("/jobs/2/hold")
+    owner.patch("/jobs/1", time_limit_s=HOUR + 60)
+    admin.patch("/accounts/lab", suspended=True)
+    assert "only an admin can extend" in detail(owner, 1, 403, time_limit_s=2 * HOUR)
+
+
+def test_no_job_is_left_waiting_for_what_the_site_no_longer_has(cluster, admin, owner):
+    adopt(admin, qos={"high": {}}, licenses={"ansys": {"count": 1}})
+    failed = owner.submit(qos="high", licenses="ansys", time_limit_s=60)
+    end(cluster, failed, exit_code=1)
+    owner.submit(qos="high", time_limit_s=60)
+    owner.submit(licenses="ansys", time_limit_s=60)
+    adopt(admin)
+    assert [[a["sentence"] for a in owner.get(f"/jobs/{i}/why")["advice"]] for i in (2, 3)] == [
+        ["Give it the default QOS and it starts now."],
+        [],
+    ]
+    assert "counts no licences" in str(owner.post("/jobs/1/retry")["warnings"])
+    cluster.schedule()
+    assert states(owner, failed) == ["starting"]
 
 
 def test_an_array_is_one_row_and_a_retry_runs_only_its_failed_tasks(cluster, owner):

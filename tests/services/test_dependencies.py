@@ -1,4 +1,4 @@
-from tests.services.scenes import end, states
+from tests.services.scenes import at, end, states
 
 BY_HAND = {"cpus_per_task": 0.1, "time_limit_s": 3600}
 
@@ -93,3 +93,43 @@ def test_waiting_for_a_job_that_does_not_exist_is_warned_of_and_ends(cluster, ow
     cluster.settle()
     assert states(owner, *jobs) == ["cancelled"] * 4
     assert owner.job(jobs[2])["reason"].endswith("there is no job 1_7.")
+
+
+def test_singletons_follow_a_change_of_name(cluster, owner):
+    owner.submit(name="a", hold=True, **BY_HAND)
+    running = owner.submit(name="b", **BY_HAND)
+    left, moved = (after(owner, "singleton", name=name) for name in ("a", "a"))
+    cluster.schedule()
+    owner.patch("/jobs/4", name="b")
+    cluster.schedule()
+    owner.patch("/jobs/1", name="c", dependency="afterok:4")
+    cluster.schedule()
+    assert states(owner, left, moved) == ["starting", "pending"]
+    refused = owner.refused(422, "PATCH", "/jobs/1", json={"name": "b"})
+    assert refused["detail"].endswith("job 1 waits for 4 waits for 1.")
+    end(cluster, running)
+    assert states(owner, moved) == ["starting"]
+
+
+def test_a_retried_singleton_never_runs_beside_its_namesake(cluster, owner):
+    first, second = (after(owner, "singleton", name="a") for _ in range(2))
+    end(cluster, first, exit_code=1)
+    assert "job 2 now has its turn" in owner.refused(409, "POST", "/jobs/1/retry")["detail"]
+    end(cluster, second)
+    assert owner.post("/jobs/1/retry")["state"] == "pending"
+
+
+def test_dropping_an_arrays_dependency_frees_the_tasks_that_still_wait(cluster, owner):
+    owner.submit(array="1-2", **BY_HAND)
+    after(owner, "aftercorr:1", array="1-2")
+    end(cluster, {"label": "1_1"})
+    owner.patch("/jobs/3", dependency=None)
+    cluster.schedule()
+    assert states(owner, "3_1", "3_2") == ["starting", "starting"]
+
+
+def test_the_estimate_for_after_counts_from_the_other_jobs_start(cluster, owner):
+    owner.submit(begin="now+600", **BY_HAND)
+    after(owner, "after:1+5")
+    cluster.schedule()
+    assert owner.get("/jobs/2/why")["estimated_start"] == at(900)

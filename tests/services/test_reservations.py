@@ -86,3 +86,20 @@ def test_a_reservation_that_makes_no_sense_is_refused_with_its_cause(admin):
             cause in admin.refused(status, "POST", "/reservations", json=usual | fields)["detail"]
         )
     assert [each["name"] for each in admin.items("/reservations")] == ["first"]
+
+
+def test_a_job_enters_a_later_reservation_of_the_same_name_only_if_that_is_for_it(
+    cluster, admin, owner
+):
+    window = {"name": "class", "nodes": "c1", "duration_s": HOUR}
+    admin.post("/reservations", users=["owner"], starts_at="now+1hour", **window)
+    job = owner.submit(reservation="class", time_limit_s=60)
+    admin.call("DELETE", "/reservations/class")
+    (advice,) = owner.get("/jobs/1/why")["advice"]
+    assert advice["sentence"] == "Drop its reservation and it starts now."
+    for holders in ({"maintenance": True}, {"accounts": ["other"]}):
+        refused = admin.refused(409, "POST", "/reservations", json=window | holders)
+        assert refused["detail"].startswith("Job 1 still names an earlier reservation class")
+    admin.post("/reservations", accounts=["lab"], **window)
+    cluster.settle()
+    assert states(owner, job) == ["running"]
