@@ -1,5 +1,6 @@
 """Where a lab stands, and what it has used. A lab's figures include the accounts below it."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from heapq import nlargest
@@ -9,7 +10,15 @@ from sqlalchemy import bindparam, select
 
 from app.accounting import budgets, charging, rollups, standings, usage
 from app.accounting.models import job_costs, score_history, usage_days
-from app.accounting.schemas import AccountStanding, CostlyJob, Lab, ScoreAt, UsageItem
+from app.accounting.schemas import (
+    AccountStanding,
+    CostlyJob,
+    Grouping,
+    Lab,
+    ScoreAt,
+    Usage,
+    UsageItem,
+)
 from app.accounting.standings import Standings
 from app.engine.fairshare.tree import Association
 from app.formats import units
@@ -87,10 +96,14 @@ def history(tx: Tx, name: str, period: Period) -> list[ScoreAt]:
     """Oldest first. Without an end, the last point is this moment's."""
     now, (start, end) = standings.current(tx), usage.checked_period(*period)
     own = _standing(now, now.account(name), 0)
-    query = select(score_history).where(score_history.c.account_id == now.roster.ids[name])
+    query = select(*score_history.c["at", "score", "share", "used"])
+    query = query.where(score_history.c.account_id == now.roster.ids[name])
     query = query.where(score_history.c.at >= start) if start else query
     query = query.where(score_history.c.at < end) if end else query
-    points = [ScoreAt(**row._mapping) for row in tx.run(query.order_by(score_history.c.at))]
+    points = [
+        ScoreAt(at=at, score=score, share=share, used=used)
+        for at, score, share, used in tx.run(query.order_by(score_history.c.at)).all()
+    ]
     if end is None or end > tx.now:
         present = ScoreAt(at=tx.now, score=own.score, share=own.share, used=own.used)
         points = [*(each for each in points if each.at < tx.now), present]
@@ -115,6 +128,19 @@ def use_by(
     below = account_service.below(tx, account_service.require(tx, name).id)
     items = usage.usage(tx, caller, *usual_period(tx, period), (by,), below)
     return [each for each in items if each.gpu_seconds] if by == "gpu_type" else items
+
+
+def use_by_each(
+    tx: Tx, caller: Caller, name: str, period: Period
+) -> dict[Grouping, list[UsageItem]]:
+    """`use_by` for every grouping, from two readings in place of four, and with no idle account."""
+    below = account_service.below(tx, account_service.require(tx, name).id)
+    groupings: tuple[Grouping, ...] = ("account", "partition", "gpu_type")
+    items = usage.usage(tx, caller, *usual_period(tx, period), groupings, below)
+    found = {by: _summed(items, by) for by in groupings}
+    found["gpu_type"] = [each for each in found["gpu_type"] if each.gpu_seconds]
+    found["user"] = use_by(tx, caller, name, "user", period)
+    return found
 
 
 def costliest_jobs(
@@ -143,6 +169,14 @@ def costliest_jobs(
         CostlyJob(**rows[job_id]._mapping, account=names[account_id], billing_units=round(cost, 6))
         for cost, (job_id, account_id) in top
     ]
+
+
+def _summed(items: Collection[UsageItem], by: Grouping) -> list[UsageItem]:
+    sums: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for each in items:
+        sums[getattr(each, by)].update({name: getattr(each, name) for name in Usage.model_fields})
+    summed = (UsageItem.model_validate({by: key, **figures}) for key, figures in sums.items())
+    return sorted(summed, key=lambda each: -each.billing_units)
 
 
 def _written_costs(
