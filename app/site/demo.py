@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 from sqlalchemy import func, select, update
 
+from app.accounting import budgets
+from app.accounting.schemas import BudgetSpec
 from app.engine.changes import Change, NodeSet
 from app.engine.model import Throttle
 from app.engine.rules import Policy
 from app.engine.simulation import Job, Run, simulate
+from app.identity import members
 from app.identity.caller import OPERATOR
+from app.identity.schemas import MemberChange
 from app.inventory import catalog
 from app.jobs import submitting
 from app.jobs.admission import Admitted
@@ -97,6 +101,7 @@ def bring_to_life(tx: Tx) -> None:
         after._replace(options=f"{after.options} -J plot-results -d afterany:{wide_id}"),
     ]
     _submit(tx, waiting)
+    _manage_lab(tx)
     counters.take(tx, _NEXT_ARRIVAL, _next_arrival(tx, now_s))
 
 
@@ -148,6 +153,13 @@ def _plan_maintenance(tx: Tx) -> None:
         reason="An assumed window, to show how jobs are planned around one.",
     )
     reservations.create(tx, OPERATOR, window)
+
+
+def _manage_lab(tx: Tx) -> None:
+    """Set by the PI, who can therefore change them. Neither holds up a synthetic job."""
+    pi = setup.caller_named(tx, "pi")
+    budgets.set_budget(tx, pi, "imaging-lab", BudgetSpec(billing_units=2.5e9))
+    members.set_member(tx, pi, "imaging-lab", "imaging-student", MemberChange(gpus=4))
 
 
 def _submit(tx: Tx, arrivals: Iterable[Arrival]) -> list[_Submitted]:
