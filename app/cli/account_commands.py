@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from app.cli import display, inputs
+from app.cli import display, inputs, lab_commands
 from app.cli.client import Body, connect, given, path
 from app.cli.display import Json
 from app.cli.errors import Failure
@@ -21,10 +21,11 @@ Users = Annotated[list[str] | None, typer.Option(metavar="USERS")]
 
 
 def register(cli: typer.Typer) -> None:
-    account = typer.Typer(help="List, add, change and suspend accounts.", no_args_is_help=True)
+    account = typer.Typer(help="Manage accounts, their members and budgets.", no_args_is_help=True)
     account.command("list")(list_accounts)
-    for command in (add, change, suspend, resume, expire):
+    for command in (add, change, suspend, resume, expire, close, reopen):
         account.command()(command)
+    lab_commands.register(account)
     cli.add_typer(account, name="account")
 
 
@@ -61,7 +62,7 @@ def add(
     pi: Users = None,
     as_json: Json = False,
 ) -> None:
-    """Add a lab or project."""
+    """Add a lab or project. A PI may add one under an account that they run."""
     new = given(name=name, parent=parent or None, shares=shares, description=description)
     people = {"members": inputs.listed(member), "pis": inputs.listed(pi)}
     account = connect().post("/accounts", new | people)
@@ -125,6 +126,18 @@ def expire(
     )
 
 
+def close(name: Name, as_json: Json = False) -> None:
+    """Close an account: it runs no more jobs, and its shares stop counting. Its history stays."""
+    account = connect().patch(path("accounts", name), {"closed": True})
+    display.answer(account, f"Closed account {name}.", as_json=as_json)
+
+
+def reopen(name: Name, as_json: Json = False) -> None:
+    """Reopen a closed account."""
+    account = connect().patch(path("accounts", name), {"closed": False})
+    display.answer(account, f"Reopened account {name}.", as_json=as_json)
+
+
 def _has_expired(account: Body) -> bool:
     at = account["expires_at"]
     return bool(at) and datetime.fromisoformat(at) <= datetime.now(UTC)
@@ -136,7 +149,8 @@ def _expiry(account: Body) -> str | None:
 
 
 def _standing(account: Body) -> str:
-    return ", ".join(filter(None, [account["suspended"] and "suspended", _expiry(account)]))
+    marks = [mark for mark in ("closed", "suspended") if account[mark]]
+    return ", ".join(filter(None, [*marks, _expiry(account)]))
 
 
 def _in_tree_order(accounts: Sequence[Body]) -> Iterator[tuple[int, Body]]:

@@ -5,7 +5,7 @@ import json
 import re
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -17,14 +17,14 @@ from app.cli.errors import BadToken, Failure, NoAnswer, Refused
 Body = dict[str, Any]
 
 _PAGE_SIZE = 1000
-_TIMEOUT = httpx.Timeout(120, connect=10)
+_TIMEOUT_S = 120
 _PASSING_STATUSES = (502, 503, 504)
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 
 
-def connect() -> "Client":
+def connect(timeout_s: float = _TIMEOUT_S) -> "Client":
     login = credentials.current()
-    return Client(login.url, login.token)
+    return Client(login.url, login.token, timeout_s)
 
 
 def path(*names: object) -> str:
@@ -52,7 +52,7 @@ def is_loopback(url: str) -> bool:
 
 
 class Client:
-    def __init__(self, url: str, token: str | None = None) -> None:
+    def __init__(self, url: str, token: str | None = None, timeout_s: float = _TIMEOUT_S) -> None:
         if token is not None and not re.fullmatch(r"[!-~]{1,1000}", token):
             raise BadToken("That is not a token, which is one word starting with fg_.")
         self.url = url
@@ -63,7 +63,7 @@ class Client:
             self._http = httpx.Client(
                 base_url=url + credentials.API_PREFIX,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
-                timeout=_TIMEOUT,
+                timeout=httpx.Timeout(timeout_s, connect=10),
                 verify=trust,
                 # A proxy would take "loopback" to mean its own machine, and would see the token.
                 trust_env=not is_loopback(url),
@@ -76,6 +76,9 @@ class Client:
 
     def post(self, route: str, body: Body | None = None) -> Body:
         return self.body_of(self.send("POST", route, body=body))
+
+    def put(self, route: str, body: Body) -> Body:
+        return self.body_of(self.send("PUT", route, body=body))
 
     def patch(self, route: str, body: Body) -> Body:
         if not body:
@@ -94,6 +97,14 @@ class Client:
             cursor = page["next"]
             if cursor is None or (limit is not None and len(items) >= limit):
                 return {"items": items, "next": cursor}
+
+    def download(self, route: str, **query: Any) -> Iterator[bytes]:
+        """An answer of any size, as it arrives."""
+        response = self._exchange(self._request("GET", route, query, None, {}), stream=True)
+        try:
+            yield from response.iter_bytes()
+        except httpx.RequestError as error:
+            raise NoAnswer(f"Lost the connection to {self.url}: {_cause(error)}.") from None
 
     def send(
         self,
@@ -152,9 +163,11 @@ class Client:
         except (UnicodeError, httpx.InvalidURL):
             raise Refused("An argument is too long, or is not valid text.") from None
 
-    def _exchange(self, request: httpx.Request) -> httpx.Response:
+    def _exchange(self, request: httpx.Request, *, stream: bool = False) -> httpx.Response:
         try:
-            response = self._http.send(request)
+            response = self._http.send(request, stream=stream)
+            if not response.is_success:
+                response.read()
         except _NOT_SENT as error:
             kind = NoAnswer if self._reached else Failure
             untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)

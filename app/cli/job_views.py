@@ -70,6 +70,9 @@ def print_preview(preview: Body) -> None:
     cost = f"{number(quote['billing_units_per_hour'])} billing units an hour"
     if quote["max_billing_units"] is not None:
         cost += f", at most {number(quote['max_billing_units'])}"
+    total, score = quote["total_billing_units"] or None, f"{quote['score']:.4f} now"
+    if quote["score_after"] is not None:
+        score += f", and {quote['score_after']:.4f} if all of that were charged"
     display.details(
         {
             **_request(job),
@@ -77,6 +80,8 @@ def print_preview(preview: Body) -> None:
             + (f" ({_NOT_RUN})" if job["mock"] else ""),
             "Why it waits": None if job["hold"] else quote["reason"],
             "Cost": cost + (" for each task" if job["array"] else ""),
+            "Whole array": job["array"] and total and f"at most {number(total)} billing units",
+            "Lab's score": score,
         }
     )
     if quote["partitions"] and not (job["hold"] or job["dependency"]):

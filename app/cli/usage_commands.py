@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from app.cli import display
-from app.cli.client import connect
+from app.cli.client import Body, connect
 from app.cli.display import Json
+from app.cli.listings import Csv, End, Start, print_list
 
 _GROUPS = {"ACCOUNT": "account", "USER": "user", "PARTITION": "partition", "GPU TYPE": "gpu_type"}
 
@@ -16,17 +17,20 @@ def register(cli: typer.Typer) -> None:
 
 
 def usage(
-    start: Annotated[str | None, typer.Option(help="A date or time, such as 2026-03-01.")] = None,
-    end: Annotated[str | None, typer.Option(help="The first one that is left out.")] = None,
+    start: Start = None,
+    end: End = None,
     group_by: Annotated[
         list[str] | None, typer.Option(help="Any of account, user, partition and gpu_type.")
     ] = None,
     as_json: Json = False,
+    as_csv: Csv = False,
 ) -> None:
     """Show what each account has used, running jobs included."""
-    page = connect().listing("/usage", start=start, end=end, group_by=group_by)
-    if as_json:
-        return display.print_json(page)
+    query = {"start": start, "end": end, "group_by": group_by}
+    print_list(connect(), "/usage", print_usage, as_json, as_csv, **query)
+
+
+def print_usage(page: Body) -> None:
     rows = [
         {
             **{heading: item[key] for heading, key in _GROUPS.items()},
@@ -36,7 +40,7 @@ def usage(
         }
         for item in page["items"]
     ]
-    return display.table(
+    display.table(
         rows,
         empty="Nothing was used in that period.",
         right={"CPU HOURS", "GPU HOURS", "BILLING UNITS"},

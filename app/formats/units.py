@@ -104,7 +104,8 @@ def parse_amount(text: str) -> float:
     found = _AMOUNT.fullmatch(text.strip().lower()) if len(text) <= MAX_VALUE_CHARS else None
     if found is None:
         raise FormatError(f"{shown(text)} is not a number. Write one such as 1500, 1,500 or 2.5M.")
-    return float(Fraction(found[1].replace(",", "")) * 1000 ** " kmgt".index(found[2] or " "))
+    amount: Fraction = Fraction(found[1].replace(",", "")) * 1000 ** " kmgt".index(found[2] or " ")
+    return int(amount) if amount.denominator == 1 else float(amount)
 
 
 def parse_hours(text: str) -> int:

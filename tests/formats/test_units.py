@@ -74,3 +74,12 @@ def test_forms_for_people_are_short() -> None:
 )
 def test_nouns_agree_with_their_count(count: int, word: str, text: str) -> None:
     assert units.plural(count, word) == text
+
+
+def test_amounts_are_read_as_the_pages_print_them():
+    typed = ("-1,500", "2.5 M", "1.1g", ".25")
+    assert [units.parse_amount(each) for each in typed] == [-1500, 2.5e6, 1.1e9, 0.25]
+    for unclear in ("1,5", "0,500", "nan", "1e9", "", "9" * 65):
+        with pytest.raises(FormatError):
+            units.parse_amount(unclear)
+    assert [units.parse_hours(each) for each in ("1.5", "90min", "1:30:00")] == [5400] * 3
