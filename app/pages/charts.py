@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta, tzinfo
 from math import ceil, floor, log10
 
-_COLUMNS = 300
+_COLUMNS = 200
 _MOST_DATES = 5
+_LOWEST_TOP = 0.004
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Series:
 @dataclass(frozen=True)
 class Line:
     series: Series
-    points: list[tuple[float, float]]
+    points: str
+    last_y: float
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def over_time(
     if len(times) < 2 or times[0] == times[-1]:
         return None
     start_s, span_s = times[0].timestamp(), (times[-1] - times[0]).total_seconds()
-    highest = top or max(max(each.values) for each in series) or 1
+    highest = top or max(_LOWEST_TOP, *(max(each.values) for each in series))
     step = _round_up(highest / 4)
     steps = ceil(highest / step - 1e-9)
 
@@ -56,13 +58,19 @@ def over_time(
     def y(value: float) -> float:
         return round(100 - 100 * value / (steps * step), 2)
 
-    last_in_column = {int(x(at) * _COLUMNS / 100): place for place, at in enumerate(times)}
+    xs = [x(at) for at in times]
+    last_in_column = {int(each * _COLUMNS / 100): place for place, each in enumerate(xs)}
     drawn = sorted({0, *last_in_column.values()})
+
+    def line(each: Series) -> Line:
+        points = " ".join(f"{xs[n]},{y(each.values[n])}" for n in drawn)
+        return Line(each, points, y(each.values[-1]))
+
     first, last = times[0].astimezone(zone), times[-1].astimezone(zone)
     period = f"From {first.day} {first:%B %Y} to {last.day} {last:%B %Y}."
     return Chart(
         description=" ".join([period, *(_described(each, label) for each in series)]),
-        lines=[Line(s, [(x(times[n]), y(s.values[n])) for n in drawn]) for s in series],
+        lines=[line(each) for each in series],
         levels=[(y(n * step), label(n * step)) for n in range(steps + 1)],
         dates=[(x(at), text) for at, text in _dates(first, last)],
     )

@@ -99,9 +99,6 @@ def download_table(account: str, table: str, request: Request, caller: Who, db: 
 def _lab_page(request: Request, tx: Tx, caller: Caller, name: str) -> Response:
     form, frame = Form(dict(request.query_params)), lab_frame.facts(tx, caller, name)
     days, period = _period(tx, form)
-    tree = labs.standings_near(tx, name, _ACCOUNTS_SHOWN)
-    has_children = any(each.parent == name for each in tree[0])
-    groupings = [by for by in _GROUPINGS if by != "account" or has_children]
     return render(
         request,
         tx,
@@ -111,9 +108,9 @@ def _lab_page(request: Request, tx: Tx, caller: Caller, name: str) -> Response:
         **_charts(tx, labs.history(tx, name, period)),
         presets=_presets(tx.now.astimezone(site.zone(tx)).date()),
         period=days,
-        use={by: labs.use_by(tx, caller, name, by, period) for by in groupings},
+        use=labs.use_by_each(tx, caller, name, period),
         jobs=labs.costliest_jobs(tx, caller, name, period, _JOBS_SHOWN),
-        tree=tree,
+        tree=labs.standings_near(tx, name, _ACCOUNTS_SHOWN),
     )
 
 

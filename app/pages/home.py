@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.accounting import charging, usage
+from app.accounting import charging, labs, usage
 from app.identity import users
 from app.jobs import views
 from app.jobs.schemas import JobFilter
+from app.pages import lab_frame
 from app.pages.access import Who
 from app.pages.queue import Tally
 from app.pages.rendering import render
@@ -24,11 +25,13 @@ def show_home(request: Request, caller: Who, db: Db) -> Response:
         me = users.get_user(tx, caller, caller.name)
         jobs = views.list_folded(tx, caller, mine, _RECENT_JOBS).items
         used = usage.usage(tx, caller, charging.month_start(tx), None)
+        lab_run = lab_frame.own_lab(tx, me) if me.pi_of else None
         return render(
             request,
             tx,
             "home.html",
             me=me,
+            standing=labs.get_lab(tx, lab_run) if lab_run else None,
             tally=Tally(views.count_by_state(tx, mine)),
             jobs=jobs,
             maintenance=[each for each in reservations.list_reservations(tx) if each.maintenance],

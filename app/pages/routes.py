@@ -1,6 +1,7 @@
 """Gathers the pages. One needs a session, and its POST a CSRF token, unless it is public here."""
 
 from contextlib import suppress
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -55,7 +56,8 @@ def refusal_page(request: Request, refusal: Refusal) -> Response:
 
 def _wanted(request: Request) -> str | None:
     """The page to come back to after signing in. A POST cannot be repeated."""
-    url = request.url
-    if request.method != "GET" or url.path == "/":
+    # `request.url` would cut the path at a ? or # in an account's name.
+    path, query = quote(request.scope["path"], safe="/:"), request.scope["query_string"]
+    if request.method != "GET" or path == "/":
         return None
-    return f"{url.path}?{url.query}" if url.query else url.path
+    return f"{path}?{query.decode(errors='replace')}" if query else path
