@@ -3,9 +3,9 @@ import csv
 from tests.cli.shell import rows
 
 
-def test_a_pi_runs_a_sub_account_and_an_admin_audits_its_charges(site, shell):
+def test_a_pi_runs_an_account_and_an_admin_audits_its_charges(site, shell):
     pi, name = shell.having(FAIRGATE_TOKEN=site.as_user("pi").token), "thesis #1"
-    site.admin.post("/accounts", name=name, parent="lab", members=["owner"], pis=["pi"])
+    site.admin.post("/accounts", name=name, members=["owner"], pis=["pi"])
 
     capped = pi.out("account", "cap", name, "owner", "--memory", "64G", "--gpus", "none")
     assert capped.endswith(": memory 64 GB.\n")
@@ -22,5 +22,5 @@ def test_a_pi_runs_a_sub_account_and_an_admin_audits_its_charges(site, shell):
 
     assert pi.out("fairshare", "show", name).startswith(f"{name} has had ")
     assert "costs 28,800 billing" in pi.out("fairshare", "batch", "--hours", 2, "--cpus", 4)
-    pi.run("account", "close", name)
+    shell.run("account", "close", name)
     assert rows(pi.out("fairshare"))["thesis"][-1] == "closed"
