@@ -4,8 +4,9 @@ Each attempt has a watermark, which moves in the transaction that writes the ent
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, time, timedelta
-from typing import Any
+from datetime import UTC, date, datetime, time
+from functools import lru_cache
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import Select, func, or_, select
@@ -21,8 +22,31 @@ from app.policy.schemas import PolicyView
 
 BATCH = 1000
 
+
+class Unsettled(NamedTuple):
+    """An attempt's row. Its fields are read many times, and several times faster than a row's."""
+
+    id: int
+    job_id: int
+    account_id: int
+    partition: str
+    qos: str
+    millicpus: int
+    memory_mb: int
+    gpus: int
+    gpu_type: str | None
+    mock: bool
+    live: bool
+    outcome: str | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    charged_until: datetime | None
+    user_id: int
+    source: str
+
+
 UNSETTLED = (
-    select(attempts, jobs.c.user_id, jobs.c.source)
+    select(*attempts.c[Unsettled._fields[:-2]], jobs.c.user_id, jobs.c.source)
     .join(jobs, jobs.c.id == attempts.c.job_id)
     .where(attempts.c.unsettled)
 )
@@ -60,7 +84,8 @@ def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[s
     site = catalog.load(tx)
     policies = versions.history(tx)
     entries = []
-    for attempt, until in reach:
+    for row, until in reach:
+        attempt = Unsettled(*row)
         pieces = [
             (sign, counts, *piece)
             for sign, counts, start, end in _stretches(attempt, until)
@@ -100,12 +125,12 @@ def _owing(boundary: datetime) -> Select[*tuple[Any, ...]]:
     return UNSETTLED.where(or_(~attempts.c.live, mark < boundary))
 
 
-def _why_not(attempt: Record) -> str:
+def _why_not(attempt: Unsettled) -> str:
     lost = attempt.outcome == "lost"
     return "Lost with its node." if lost else "It had ended before its node could say so."
 
 
-def _stretches(attempt: Record, until: datetime) -> list[tuple[int, bool, datetime, datetime]]:
+def _stretches(attempt: Unsettled, until: datetime) -> list[tuple[int, bool, datetime, datetime]]:
     """(sign, whether it is charged, start, end)."""
     start = attempt.started_at
     if start is None:
@@ -127,8 +152,12 @@ def _last_boundary(tx: Tx) -> datetime:
 
 
 def midnight(moment: datetime, zone: ZoneInfo, *, days: int) -> datetime:
-    day = moment.astimezone(zone).date() + timedelta(days=days)
-    return datetime.combine(day, time(), zone).astimezone(UTC)
+    return _start_of(moment.astimezone(zone).toordinal() + days, zone)
+
+
+@lru_cache(maxsize=1024)
+def _start_of(day: int, zone: ZoneInfo) -> datetime:
+    return datetime.combine(date.fromordinal(day), time(), zone).astimezone(UTC)
 
 
 def _pieces(

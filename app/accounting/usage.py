@@ -111,10 +111,11 @@ def job_usage(tx: Tx, reference: str) -> Usage:
 
 def open_entries(tx: Tx, account_ids: Collection[int] | None = None) -> list[dict[str, Any]]:
     """What the ledger would be charged if every attempt were brought up to this moment."""
+    every = tx.once("open entries", lambda: _open_entries(tx))
     if account_ids is None:
-        return tx.once("open entries", lambda: _open_entries(tx))
-    theirs = attempts.c.account_id.in_(account_ids)
-    return tx.once(("open entries", *account_ids), lambda: _open_entries(tx, theirs))
+        return every
+    wanted = set(account_ids)
+    return [entry for entry in every if entry["account_id"] in wanted]
 
 
 def sums_of(
