@@ -18,7 +18,7 @@ class Blocker(NamedTuple):
 _SENTENCES = {
     "next_pass": "Waiting for the scheduler's next pass.",
     "held": "It is held until it is released.",
-    "resources": "Waiting for {jobs} to free enough {resources} in {where}.",
+    "resources": "Waiting for {jobs} to free enough {subject} in {where}.",
     "ahead": "{Jobs} {is_} ahead of it for the same nodes in {where}.",
     "would_delay": "There is room for it, but starting now would delay {jobs}, which is ahead of "
     "it and has those nodes reserved.",
@@ -68,6 +68,5 @@ def sentence(
         holders=f", so it waits for {jobs} to end" if names else "",
         at="" if blocker.at is None else when(blocker.at),
         where=" or ".join(shape.partitions),
-        resources="CPUs, memory or GPUs" if shape.wants_gpus else "CPUs or memory",
         os=shape.os.title(),
     )

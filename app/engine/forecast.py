@@ -135,7 +135,8 @@ class Forecast:
         done = self._pass
         ground, venues = done.ground(job.shape.reservation), done.access.venues(job)
         end = done.now + job.shape.duration_s
-        for venue in () if isinstance(venues, Blocker) else venues:
+        venues = [] if isinstance(venues, Blocker) else venues
+        for venue in venues:
             room_now = ground.openings.find(venue, 0) or ()
             in_the_way = [c for c in self._claims(ground.calendar, room_now) if c.start < end]
             if in_the_way:
@@ -151,12 +152,27 @@ class Forecast:
             ends |= {(other.ends_at, other.job_id) for other in running}
             ends |= {(at, job_id) for at, _, job_id in ground.calendar.started.get(each.node, ())}
         last = sorted((each for each in ends if each[0] <= start), reverse=True)[:_NAMED_JOBS]
-        return Blocker("resources", jobs=tuple(sorted(job_id for _, job_id in last)))
+        scarce = _scarce(ground.calendar, held, overcommit=any(v.overcommit for v in venues))
+        return Blocker("resources", scarce, tuple(sorted(job_id for _, job_id in last)))
 
     def _claims(self, calendar: Calendar, held: Placement) -> list[Claim]:
         """Those of reservations, and of the jobs ahead."""
         every = (claim for each in held for claim in calendar.claims.get(each.node, ()))
         return [c for c in every if not isinstance(c.holder, int) or c.holder in self.turns]
+
+
+def _scarce(calendar: Calendar, held: Placement, *, overcommit: bool) -> str:
+    """What the nodes that a job would get have too little of now."""
+    pairs = [(each, calendar.free[each.node]) for each in held]
+    lacking = {
+        "CPUs": any(each.millicpus > free.millicpus for each, free in pairs),
+        "memory": any(each.memory_mb > free.memory_mb for each, free in pairs),
+        "GPUs": any(len(each.gpu_indexes) > len(free.gpu_indexes) for each, free in pairs),
+    }
+    if overcommit and (lacking["memory"] or lacking["GPUs"]):
+        lacking["CPUs"] = False  # which it could do without
+    names = [name for name, lacks in lacking.items() if lacks]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or "room"
 
 
 def _blocker_of(claim: Claim, kind_for_job: str) -> Blocker:

@@ -47,6 +47,11 @@ class Prospect:
         return [term for term in self._pass.ranking.terms(self.job, since) if term.weight]
 
     @property
+    def is_in_line(self) -> bool:
+        """False while something other than the queue bars it, such as a suspended account."""
+        return not isinstance(self._pass.access.venues(self.job), Blocker)
+
+    @property
     def place(self) -> int:
         """From 1, among the jobs that wait for any of its partitions and have a prospect."""
         waiting, own = self._pass.state.waiting, set(self.job.shape.partitions)

@@ -63,8 +63,11 @@ class Admitted:
     warnings: list[str]
 
 
-def admit(tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False) -> Admitted:
-    """With `may_hurry`, a negative nice stands although the job's owner is no admin."""
+def admit(
+    tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False, tasks: int = 1
+) -> Admitted:
+    """With `may_hurry`, a negative nice stands although the job's owner is no admin.
+    `tasks` is how many jobs of an array that is already queued the request stands for."""
     site = catalog.load(tx).keeping_back(versions.rules_in_force(tx).gpu_reserve)
     options, request = reading.options, reading.request
     asked = options.model_dump(include=_REMEMBERED, exclude_none=True)
@@ -90,7 +93,7 @@ def admit(tx: Tx, caller: Caller, reading: Reading, *, may_hurry: bool = False) 
     for label in dependencies.unknown_jobs(tx, dependency)[:5]:
         reading.warn("dependency", f"There is no job {label}, so waiting for it can never end.")
     rate = _units_per_s(tx, site, granted.owner.qos, shape.partitions[0], fit)
-    tasks = len(array.indexes) if array else 1
+    tasks = len(array.indexes) if array else tasks
     terms.check_budgets(tx, reading, granted.account, rate * (shape.time_limit_s or 0) * tasks)
     terms.warn(reading, granted, site, shape, tx.now)
     _warn_of_limits(reading, shape, fit)

@@ -50,7 +50,13 @@ def request_of(tx: Tx, job: Record) -> Request:
 
 
 def rework(
-    tx: Tx, old: Request, changes: Mapping[str, Any], *, by_admin: bool = False, trial: bool = False
+    tx: Tx,
+    old: Request,
+    changes: Mapping[str, Any],
+    *,
+    by_admin: bool = False,
+    trial: bool = False,
+    tasks: int = 1,
 ) -> Admitted:
     """Stores nothing. A value of None puts an option back to its default."""
     given = {name: value for name, value in changes.items() if value is not None}
@@ -65,7 +71,7 @@ def rework(
     options = JobOptions.model_validate(merge(cast(Options, before), cast(Options, given)))
     new = Reading(_NO_SCRIPT, "", options, {}, trial=trial)
     may_hurry = by_admin or old.owner.is_admin or "nice" not in changes
-    return admission.admit(tx, old.owner, new, may_hurry=may_hurry)
+    return admission.admit(tx, old.owner, new, may_hurry=may_hurry, tasks=tasks)
 
 
 def change(tx: Tx, caller: Caller, reference: str, asked: JobChange) -> None:
@@ -151,7 +157,7 @@ def _amend(
 ) -> None:
     old = request_of(tx, tasks[0])
     own = {k: v for k, v in changes.items() if k not in ("dependency", "array_throttle")}
-    new = rework(tx, old, own, by_admin=caller.is_admin)
+    new = rework(tx, old, own, by_admin=caller.is_admin, tasks=len(tasks))
     was = Owner(old.owner.name, old.resolved["account"], old.qos), tasks[0].partition.split(",")
     if refusal := limits.let_in(new, len(tasks), was):
         raise refusal

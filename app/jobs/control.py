@@ -65,7 +65,7 @@ def retry(tx: Tx, caller: Caller, reference: str) -> None:
             )
         # It is admitted as it would be today, so it cannot wait for what the site no longer has.
         request = changing.request_of(tx, some[0])
-        again = changing.rework(tx, request, {})
+        again = changing.rework(tx, request, {}, tasks=len(some))
         if refusal := limits.let_in(again, len(some)):
             raise refusal
         values = (attempts.queued_again(tx, some[0]) or {}) | {"eligible_at": tx.now, "requeues": 0}

@@ -64,7 +64,7 @@ def _fill_in(tx: Tx, why: Why, job: Record, waiting: JobWaiting) -> None:
     why.reason = blockers.sentence(turn.blocker, waiting.shape, labels, catalog.load(tx).moment)
     why.blocker = turn.blocker.kind
     why.blocking_jobs = [labels.get(each, str(each)) for each in turn.blocker.jobs]
-    why.place = prospect.place
+    why.place = prospect.place if prospect.is_in_line else None
     why.terms = [
         PriorityTerm(name=name, factor=factor, weight=weight, points=round(factor * weight, 3))
         for name, factor, weight in prospect.terms

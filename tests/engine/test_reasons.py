@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from app.engine.blockers import Blocker, sentence
-from app.engine.changes import JobWaiting
-from app.engine.model import Owner
+from app.engine.changes import JobRunning, JobWaiting
+from app.engine.model import Allocation, Owner
 from app.engine.outlook import FORECAST_DEPTH, Outlook
 from app.engine.planning import plan
 from app.engine.prospect import Prospect
@@ -33,7 +33,7 @@ def crowded(*shapes):
 def test_each_job_is_told_which_jobs_it_waits_for():
     state = crowded(WHOLE, WHOLE, SMALL)
     assert [reason(state, job_id) for job_id in (1, 2, 3)] == [
-        "Waiting for jobs 8 and 9 to free enough CPUs or memory in main.",
+        "Waiting for jobs 8 and 9 to free enough CPUs in main.",
         "Job 1 is ahead of it for the same nodes in main.",
         "There is room for it, but starting now would delay job 1, which is ahead of it and has "
         "those nodes reserved.",
@@ -91,3 +91,15 @@ def test_a_job_that_is_not_yet_submitted_has_prospects_too():
     prospect = Prospect(state, FAIRSHARE, NOW, new)
     assert (prospect.place, prospect.turn(new).start) == (2, NOW + 11600)
     assert prospect.starts_now(replace(new, shape=shape(time_limit_s=60)))
+
+
+def test_a_job_is_told_which_resource_is_short():
+    host = node("a", gpus=2)
+    running = JobRunning(9, (Allocation("a", 1, 1000, 6000, (0,)),), ends_at=1e6)
+    for asked, short in (
+        (shape(1, memory_mb=3000), "memory"),
+        (shape(1, gpus_per_node=2), "GPUs"),
+        (shape(4, gpus_per_node=2), "CPUs, memory and GPUs"),
+    ):
+        state = state_of([host], running, *queue(asked))
+        assert reason(state, 1) == f"Waiting for job 9 to free enough {short} in main."

@@ -36,7 +36,7 @@ def test_jobs_start_in_order_and_those_that_wait_say_why(cluster, owner):
         "running",
     ]
     assert [owner.job(job)["reason"] for job in (wide, small)] == [
-        "Waiting for job 1 to free enough CPUs or memory in cpu.",
+        "Waiting for job 1 to free enough CPUs and memory in cpu.",
         "There is room for it, but starting now would delay job 2, which is ahead of it and has "
         "those nodes reserved.",
     ]
@@ -70,7 +70,7 @@ def test_gpus_are_handed_out_by_number_and_handed_on(cluster, owner):
         for gpus, nodes, seconds in ((1, 1, 60), (2, 1, 600), (2, 2, 600))
     )
     cluster.settle()
-    assert "CPUs, memory or GPUs" in owner.job(wide)["reason"]
+    assert "free enough GPUs" in owner.job(wide)["reason"]
     cluster.advance(60)
     assert [gpus(job) for job in (short, long, wide)] == [
         {"g1": [0]},

@@ -70,6 +70,8 @@ def test_a_budget_warns_or_blocks_and_starts_afresh_each_period(cluster, pi, own
     assert "has 36,000 left of its budget for the month" in student.submit(hold=True)["warnings"][0]
     put(pi, "lab/budget", billing_units=10 * HOUR, action="block")
     assert "may cost 39,600 billing units" in refusal(student, 403, array="1-11", time_limit_s=HOUR)
+    array = student.submit(array="1-11", time_limit_s=60, hold=True)
+    student.refused(403, "PATCH", f"/jobs/{array['id']}", json={"time_limit_s": HOUR})
     first, second, third = (
         owner.submit(nodes=2, cpus_per_task=4, time_limit_s=HOUR) for _ in range(3)
     )

@@ -114,6 +114,7 @@ def test_a_suspended_or_expired_account_starts_nothing_and_nor_do_those_below(
     admin.patch("/accounts/lab", suspended=True)
     cluster.settle()
     assert student.job(job)["reason"] == "Account project is suspended, so its jobs do not start."
+    assert student.get("/jobs/1/why")["place"] is None
     assert "Account lab is suspended" in refusal(owner, 403)
 
     admin.patch("/accounts/lab", suspended=False, expires_at=at(30))
