@@ -1,6 +1,6 @@
 """Budgets: so many billing units a month, quarter or year, for an account and all below it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ from app.inventory import site
 from app.platform import counters
 from app.platform.database import Record, Tx
 from app.platform.errors import Forbidden, NotFound
+from app.platform.isolation import isolating
 
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
@@ -63,12 +64,17 @@ def set_budget(tx: Tx, caller: Caller, name: str, spec: BudgetSpec | None) -> No
 
 def changes(tx: Tx) -> Spending:
     """The budgets whose spending is not as recorded, by id."""
-    found = {}
-    for row in tx.run(select(budgets)).all():
-        state = _state(row, _spent(tx, row.account_id, row.period))
-        if (state["spent"], state["blocks"]) != (row.spent, row.blocks):
-            found[row.account_id] = {**row._mapping, **state, "blocked": row.blocks}
-    return found
+
+    def outdated(rows: Sequence[Record]) -> list[dict[str, Any]]:
+        states = ((row, _state(row, _spent(tx, row.account_id, row.period))) for row in rows)
+        return [
+            {**row._mapping, **state, "blocked": row.blocks}
+            for row, state in states
+            if (state["spent"], state["blocks"]) != (row.spent, row.blocks)
+        ]
+
+    found, _ = isolating(outdated, tx.run(select(budgets)).all())
+    return {each["account_id"]: each for each in found}
 
 
 def record(tx: Tx, spending: Spending) -> None:

@@ -13,6 +13,7 @@ from app.engine.fairshare import decay
 from app.engine.fairshare.scores import Rules, scores
 from app.engine.fairshare.tree import Association, Branch, Key, Member, Tree
 from app.engine.fairshare.what_if import WhatIf
+from app.identity import standing
 from app.identity.models import accounts, memberships, users
 from app.platform import counters
 from app.platform.database import Tx
@@ -34,6 +35,7 @@ class Roster:
     branches: dict[int, Branch]
     members: dict[tuple[int, int], str]
     closed: frozenset[str]
+    """With those below a closed one."""
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -142,12 +144,13 @@ def _read_roster(tx: Tx) -> Roster:
         )
         for row in rows.values()
     }
+    closed = frozenset(name for name, each in standing.load(tx).items() if each.closed)
     people = select(memberships.c.account_id, users.c.id, users.c.name).join_from(
         memberships, users
     )
     members = {
         (account_id, user_id): name
         for account_id, user_id, name in tx.run(people.order_by(users.c.name)).all()
-        if not rows[account_id].closed
+        if rows[account_id].name not in closed
     }
-    return Roster(branches, members, frozenset(row.name for row in rows.values() if row.closed))
+    return Roster(branches, members, closed)

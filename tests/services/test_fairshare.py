@@ -195,3 +195,12 @@ def test_moving_or_closing_an_account_or_removing_a_member_keeps_its_history(clu
     assert len(admin.items("/fairshare/project/history")) == 1
     refused = cluster.as_user("student").refused(403, "POST", "/jobs", json={"script": "true"})
     assert "Account project is closed" in refused["detail"]
+
+
+def test_an_account_under_a_closed_one_is_told_that_it_is_closed(admin):
+    admin.patch("/accounts/lab", closed=True)
+    project = admin.get("/fairshare/project")
+    assert (project["closed"], project["sentence"]) == (
+        True,
+        "project is closed. Its history is kept.",
+    )

@@ -1,7 +1,10 @@
 """What a PI may do with their own lab."""
 
 import pytest
+from sqlalchemy import update
 
+from app.identity import accounts
+from app.identity.models import budgets
 from tests.services.scenes import refusal, states
 
 HOUR, DAY = 3600, 86400
@@ -101,3 +104,17 @@ def test_a_budget_that_was_set_from_above_cannot_be_lifted_from_below(cluster, a
     pi.refused(403, "PUT", "/accounts/lab/budget", json={"billing_units": 2})
     pi.call("DELETE", "/accounts/project/budget")
     assert "has no budget" in pi.refused(404, "GET", "/accounts/project/budget")["detail"]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_a_damaged_budget_stops_neither_the_scores_nor_other_budgets(cluster, admin, owner):
+    for name in ("lab", "other"):
+        put(admin, f"{name}/budget", billing_units=10, action="block")
+    owner.submit(cpus_per_task=1, time_limit_s=10)
+    with cluster.database.write() as tx:
+        its = budgets.c.account_id == accounts.require(tx, "other").id
+        tx.run(update(budgets).where(its).values(period="nonsense"))
+    cluster.advance(10)
+    cluster.score()
+    assert "Account lab has spent its budget" in refusal(owner, 403, time_limit_s=1)
+    assert len(owner.items("/fairshare/lab/history")) == 2
