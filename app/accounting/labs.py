@@ -269,7 +269,8 @@ def _sentence(
             f"on {day.day} {day:%B %Y}."
         )
     elif wait_s is None:
-        told += f" It will {goal} only once the rest of {own.parent} uses less."
+        cause = heavy.key[0] if heavy else own.parent
+        told += f" It will {goal} only once the rest of {cause} uses less."
     elif not heavy:
         told += " It has nothing to recover from."
     if not versions.rules_in_force(tx).weights.fairshare:

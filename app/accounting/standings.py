@@ -1,7 +1,7 @@
 """Every account's share, faded usage and score, at this moment and with running jobs counted."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,8 +16,9 @@ from app.engine.fairshare.what_if import WhatIf
 from app.identity import standing
 from app.identity.models import accounts, memberships, users
 from app.platform import counters
-from app.platform.database import Tx
+from app.platform.database import Record, Tx
 from app.platform.errors import NotFound, suggest
+from app.platform.isolation import isolating
 from app.platform.reuse import reused
 from app.policy import presets, versions
 
@@ -85,9 +86,15 @@ def current(tx: Tx) -> Standings:
 
 def fresh(tx: Tx) -> Standings:
     now, half_life_s = tx.now.timestamp(), versions.in_force(tx).policy.fairshare.half_life_s
-    used: dict[tuple[int, int], float] = defaultdict(float)
-    for account_id, user_id, as_of, its_half_life_s, units in tx.run(select(faded_usage)).all():
-        used[account_id, user_id] = decay.faded(units, max(now - as_of, 0), its_half_life_s)
+
+    def left_of(rows: Sequence[Record]) -> list[tuple[tuple[int, int], float]]:
+        return [
+            ((account_id, user_id), decay.faded(units, max(now - as_of, 0), its_half_life_s))
+            for account_id, user_id, as_of, its_half_life_s, units in rows
+        ]
+
+    written, _ = isolating(left_of, tx.run(select(faded_usage)).all())
+    used = defaultdict(float, written)
     for entry in (running := usage.open_entries(tx)):
         start, end = entry["started_at"].timestamp(), entry["ended_at"].timestamp()
         left = decay.remaining(entry["units_per_s"], start, end, max(now, end), half_life_s)

@@ -5,6 +5,7 @@ import io
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import text
 
 from app.accounting import scoring
 from tests.services.scenes import adopt, at, states
@@ -204,3 +205,19 @@ def test_an_account_under_a_closed_one_is_told_that_it_is_closed(admin):
         True,
         "project is closed. Its history is kept.",
     )
+
+
+def test_an_idle_account_is_told_which_account_above_it_holds_it_down(cluster, admin):
+    admin.post("/accounts", name="thesis", parent="project")
+    use(cluster, owner=1)
+    assert "only once the rest of lab uses less" in admin.get("/fairshare/thesis")["sentence"]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_one_damaged_roll_up_does_not_stop_the_scores_of_other_labs(cluster, admin):
+    use(cluster, owner=1, outsider=1)
+    with cluster.database.write() as tx:
+        tx.run(text("UPDATE faded_usage SET as_of = 'x' WHERE rowid = 1"))
+    cluster.score()
+    assert sorted(standings(admin)[name]["score"] for name in ("lab", "other")) == [0.25, 1]
+    admin.call("POST", "/ledger/rebuild")
