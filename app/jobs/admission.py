@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from app.engine.model import Owner, Shape, total
+from app.engine.model import Node, Owner, Shape, total
 from app.engine.placement import demand
 from app.formats import units
 from app.formats.arrays import ArraySpec, parse_array
@@ -54,6 +54,7 @@ class Admitted:
     script: str
     resolved: ResolvedJob
     shape: Shape
+    node_kinds: tuple[Node, ...]
     units_per_s: float
     """Of one task, on the nodes that it would get in its first partition."""
     array: ArraySpec | None
@@ -129,6 +130,7 @@ def admit(
         script=reading.script,
         resolved=resolved,
         shape=shape,
+        node_kinds=fit.kinds,
         units_per_s=rate,
         array=array,
         dependency=dependency,

@@ -29,7 +29,6 @@ def test_a_short_job_backfills_and_a_long_one_is_told_what_would_start_it(cluste
     assert why["priority"] == sum(term["points"] for term in why["terms"]) > 0
     assert [each["sentence"] for each in why["advice"]] == [
         "Ask for 2 h 30 min or less and it starts now.",
-        "Move it to gpu and it starts now.",
     ]
 
     owner.patch(f"/jobs/{long['id']}", **why["advice"][0]["change"])
