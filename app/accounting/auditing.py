@@ -7,7 +7,7 @@ from itertools import chain
 from math import isclose
 from typing import Any
 
-from sqlalchemy import Table, or_, select
+from sqlalchemy import Table, func, or_, select
 
 from app.accounting import rollups, usage
 from app.accounting.models import faded_usage, ledger
@@ -104,7 +104,14 @@ def verify(tx: Tx, caller: Caller) -> Verification:
     for count, problem in enumerate(found, start=1):
         if count <= _MAX_PROBLEMS:
             problems.append(problem)
-    return Verification(ok=not count, entries=entries, problem_count=count, problems=problems)
+    owed = select(func.count()).select_from(attempts).where(attempts.c.unsettled, ~attempts.c.live)
+    return Verification(
+        ok=not count,
+        entries=entries,
+        uncharged_attempts=tx.run(owed).scalar_one(),
+        problem_count=count,
+        problems=problems,
+    )
 
 
 def rebuild(tx: Tx, caller: Caller) -> None:

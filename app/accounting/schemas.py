@@ -60,6 +60,8 @@ class LedgerItem(BaseModel):
 class Verification(BaseModel):
     ok: bool
     entries: int
+    uncharged_attempts: int
+    """Ended, and not yet in the ledger. They are no problem unless the count stays above 0."""
     problem_count: int
     problems: list[str]
     """The first 100."""

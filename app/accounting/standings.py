@@ -110,28 +110,21 @@ def with_usage(tx: Tx, used: Usages, running: int = 0) -> Standings:
     for key, units in used.items():
         if key not in roster.members or units < 0:
             others[key[0]] += units
-    own = {key: max(used.get(key, 0), 0) for key in roster.members}
-    _spread_credits(own, others)
     members = (
-        Member(roster.branches[key[0]].account, user, rules.member_shares, _counted(own[key]))
+        Member(
+            roster.branches[key[0]].account, user, rules.member_shares, _counted(used.get(key, 0))
+        )
         for key, user in roster.members.items()
     )
     branches = (
         branch._replace(usage=_counted(others[account_id])) if account_id in others else branch
         for account_id, branch in roster.branches.items()
     )
-    return Standings(roster, rules, Tree(branches, members), running)
-
-
-def _spread_credits(own: dict[tuple[int, int], float], others: Mapping[int, float]) -> None:
-    """A correction in an account's favour comes off its members' usage, in proportion."""
-    totals = {account_id: 0.0 for account_id, units in others.items() if units < 0}
-    credited = [key for key in own if key[0] in totals] if totals else []
-    for key in credited:
-        totals[key[0]] += own[key]
-    for key in credited:
-        if own[key]:
-            own[key] *= max(1 + others[key[0]] / totals[key[0]], 0)
+    tree = Tree(branches, members)
+    for account_id, units in others.items():
+        if units < -_NEGLIGIBLE and account_id in roster.branches:
+            tree.credit(roster.branches[account_id].account, -units)
+    return Standings(roster, rules, tree, running)
 
 
 def _counted(units: float) -> float:

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 
-from app.accounting import calculators, labs
+from app.accounting import calculators, costliest, labs
 from app.accounting.schemas import (
     AccountStanding,
     Batch,
@@ -101,7 +101,7 @@ def get_costliest_jobs(
 ) -> Any:
     """The costliest. One who does not run the lab sees only their own."""
     with db.read() as tx:
-        found = labs.costliest_jobs(tx, caller, account, filters.period(tx, start, end), limit)
+        found = costliest.costliest_jobs(tx, caller, account, filters.period(tx, start, end), limit)
     return listed(CostlyJob, found, as_, limit, None, "costliest-jobs")
 
 

@@ -52,6 +52,8 @@ def verify(as_json: Json = False) -> None:
         display.say("  each attempt is entered for exactly as long as it has been charged")
         display.say("  each rate is that of the policy then in force")
         display.say("  each roll-up equals the sum of its entries")
+        if owed := found["uncharged_attempts"]:
+            display.say(f"The accounting task has yet to charge {plural(owed, 'ended attempt')}.")
         for problem in found["problems"]:
             display.say(f"problem: {problem}")
         if unlisted := found["problem_count"] - len(found["problems"]):

@@ -198,6 +198,13 @@ def _check_pi_may(tx: Tx, caller: Caller, account: Account, changes: Mapping[str
     parent = changes.get("parent", "")
     if parent is None or (parent and named_in(tx, parent, "parent").id not in runs):
         raise Forbidden("A PI may move an account only within those that they run.", field="parent")
+    if parent:
+        known = standing.load(tx)
+        left_behind = set(known[account.name].above) - {parent, *known[parent].above}
+        for name, budget in standing.budgets_by_account(tx).items():
+            if name in left_behind and budget.set_from not in runs:
+                message = f"That would take it out from under {name}'s budget, which is not yours."
+                raise Forbidden(message, field="parent")
 
 
 def _set_people(

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
+from math import inf
 from typing import Any
 
 from app.engine.model import Node, Owner, Shape, total
@@ -95,7 +96,9 @@ def admit(
         reading.warn("dependency", f"There is no job {label}, so waiting for it can never end.")
     rate = _units_per_s(tx, site, granted.owner.qos, shape.partitions[0], fit)
     tasks = len(array.indexes) if array else tasks
-    terms.check_budgets(tx, reading, granted.account, rate * (shape.time_limit_s or 0) * tasks)
+    terms.check_budgets(
+        tx, reading, granted.account, rate and rate * (shape.time_limit_s or inf) * tasks
+    )
     terms.warn(reading, granted, site, shape, tx.now)
     _warn_of_limits(reading, shape, fit)
     now = tx.now.astimezone(site.zone)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from math import inf
 
 from app.engine import access, rules
 from app.engine.model import DEFAULT_QOS, Account, Demand, Owner, Shape
@@ -118,11 +119,15 @@ def queue_limits(tx: Tx, terms: Terms, shape: Shape) -> list[Limit]:
 
 
 def check_budgets(tx: Tx, reading: Reading, account: Account, cost: float) -> None:
-    """`cost` is the most that the request can be charged, or 0 if it has no time limit."""
+    """`cost` is the most that the request can be charged: infinite without a time limit."""
     budgets = standing.budgets_by_account(tx)
     for budget in filter(None, map(budgets.get, (account.name, *account.above))):
         left = max(budget.billing_units - budget.spent, 0)
-        if cost > left or not left:
+        if left and cost == inf:
+            if budget.action == "block":
+                message = f"Account {budget.name} has a budget, so the job needs a time limit."
+                raise reading.refuse("time_limit_s", f"{message} Give it one with --time.")
+        elif cost > left or not left:
             message = f"Account {budget.name} has spent its budget for the {budget.period}."
             if left:
                 message = (

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from fastapi import APIRouter, Request, Response
 
-from app.accounting import budgets, labs, standings
+from app.accounting import budgets, costliest, labs, standings
 from app.accounting.schemas import (
     AccountStanding,
     BudgetView,
@@ -79,7 +79,7 @@ def download_table(account: str, table: str, request: Request, caller: Who, db: 
             case "history":
                 return csv_file(ScoreAt, [labs.history(tx, account, period)], "scores")
             case "jobs":
-                jobs = labs.costliest_jobs(tx, caller, account, period, MAX_LIMIT)
+                jobs = costliest.costliest_jobs(tx, caller, account, period, MAX_LIMIT)
                 return csv_file(CostlyJob, [jobs], "costliest-jobs")
             case "tree":
                 return csv_file(AccountStanding, [labs.list_standings(tx)], "fairshare")
@@ -109,7 +109,7 @@ def _lab_page(request: Request, tx: Tx, caller: Caller, name: str) -> Response:
         presets=_presets(tx.now.astimezone(site.zone(tx)).date()),
         period=days,
         use=labs.use_by_each(tx, caller, name, period),
-        jobs=labs.costliest_jobs(tx, caller, name, period, _JOBS_SHOWN),
+        jobs=costliest.costliest_jobs(tx, caller, name, period, _JOBS_SHOWN),
         tree=labs.standings_near(tx, name, _ACCOUNTS_SHOWN),
     )
 

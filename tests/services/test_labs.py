@@ -73,6 +73,7 @@ def test_a_budget_warns_or_blocks_and_starts_afresh_each_period(cluster, pi, own
     assert "has 36,000 left of its budget for the month" in student.submit(hold=True)["warnings"][0]
     put(pi, "lab/budget", billing_units=10 * HOUR, action="block")
     assert "may cost 39,600 billing units" in refusal(student, 403, array="1-11", time_limit_s=HOUR)
+    assert "needs a time limit" in refusal(student, partition="gpu")
     array = student.submit(array="1-11", time_limit_s=60, hold=True)
     student.refused(403, "PATCH", f"/jobs/{array['id']}", json={"time_limit_s": HOUR})
     first, second, third = (
@@ -102,6 +103,12 @@ def test_a_budget_that_was_set_from_above_cannot_be_lifted_from_below(cluster, a
     put(admin, "lab/budget", billing_units=1, period="year")
     cluster.as_user("student").refused(403, "DELETE", "/accounts/project/budget")
     pi.refused(403, "PUT", "/accounts/lab/budget", json={"billing_units": 2})
+    pi.post("/accounts", name="thesis", parent="project")
+    pi.patch("/accounts/thesis", parent="lab")
+    put(admin, "thesis/budget", billing_units=1)
+    pi.post("/accounts", name="chapter", parent="thesis")
+    moving = pi.refused(403, "PATCH", "/accounts/chapter", json={"parent": "lab"})
+    assert "out from under thesis's budget" in moving["detail"]
     pi.call("DELETE", "/accounts/project/budget")
     assert "has no budget" in pi.refused(404, "GET", "/accounts/project/budget")["detail"]
 

@@ -47,6 +47,7 @@ def test_an_attempt_is_charged_to_the_account_and_qos_that_it_ran_under(cluster,
     job = admin.submit(time_limit_s=HOUR)
     cluster.advance(60)
     end(cluster, job, exit_code=1, elapsed_s=60)
+    assert admin.get("/ledger/verify")["uncharged_attempts"] == 1
     admin.post("/jobs/1/retry")
     admin.patch("/jobs/1", account="other", qos="dear", time_limit_s=6)
     cluster.mock.restart()
@@ -135,6 +136,7 @@ def test_verify_finds_each_kind_of_damage_and_rebuild_mends_the_roll_ups(cluster
     assert admin.get("/ledger/verify") == {
         "ok": True,
         "entries": 2,
+        "uncharged_attempts": 0,
         "problem_count": 0,
         "problems": [],
     }
@@ -160,3 +162,22 @@ def test_verify_finds_each_kind_of_damage_and_rebuild_mends_the_roll_ups(cluster
         update(ledger).values(units_per_s=1, sign=-1)
     )
     assert problems_after(update(ledger).values(sign=1)) == ""
+
+
+def test_a_credit_to_a_lab_comes_off_the_use_of_the_accounts_below_it(cluster, admin):
+    for name in ("student", "outsider"):
+        cluster.as_user(name).submit(time_limit_s=100)
+    cluster.advance(100)
+    admin.post("/ledger/corrections", account="lab", billing_units=-75, reason="Agreed")
+    used = {each["account"]: each["used"] for each in admin.items("/fairshare")}
+    assert used == pytest.approx({"lab": 0.2, "project": 0.2, "other": 0.8}, abs=1e-4)
+
+
+def test_periods_stay_exact_when_the_sites_zone_changes(cluster, admin, owner):
+    owner.submit(partition="gpu", time_limit_s=6 * DAY)
+    cluster.advance(3 * DAY + 5)
+    admin.post("/site/apply", file='[site]\ntimezone = "Asia/Kathmandu"')
+    cluster.advance(3 * DAY)
+    for start in range(0, 5 * DAY, 7 * HOUR + 1):
+        expected = min(start + 2 * DAY, 6 * DAY) - start
+        assert units(owner, start=at(start), end=at(start + 2 * DAY))["lab"] == expected

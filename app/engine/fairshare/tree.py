@@ -99,6 +99,18 @@ class Tree:
         """One who is no member counts as the account itself."""
         return self.by_key.get((account, user)) or self.by_key.get((account, ""))
 
+    def credit(self, account: str, usage: float) -> None:
+        """Takes usage off an account and all below it, in proportion, down to nothing."""
+        top = self.by_key[account, ""]
+        taken = min(usage, top.usage)
+        kept, inside = 1 - taken / (top.usage or 1), {top}
+        for each in self.top_down:
+            if each.parent in inside:
+                inside.add(each)
+                each.usage *= kept
+        for each in top.upward():
+            each.usage = max(each.usage - taken, 0)
+
     def _add(self, key: Key, shares: int | None, usage: float) -> Association:
         if key in self.by_key:
             raise TreeError(f"{_named(key)} is listed twice.")
