@@ -94,13 +94,13 @@ def make_cluster(request, backend, tmp_path):
         invariants.check_invariants(cluster.database)
         invariants.check_rebuilt_equals_incremental(cluster.database, cluster.scheduler)
 
-    def make(site=SITE, *, demo=False):
+    def make(site=SITE, *, demo=False, clock=None):
         number = next(numbers)
         folder = tmp_path / f"cluster{number}"
         folder.mkdir()
         ready = (site, demo, number) == (SITE, False, 0)  # so two clusters never share a secret
         url = stack.enter_context(templates.copy("site" if ready else "empty", folder))
-        cluster = Cluster(url, folder, None if ready else site, demo=demo)
+        cluster = Cluster(url, folder, None if ready else site, demo=demo, clock=clock)
         stack.enter_context(closing(cluster))
         stack.callback(check, cluster)
         return cluster

@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from app.accounting import task as accounting
 from app.billing import task as billing
 from app.identity import passwords, tokens
+from app.inventory import slurm_link
 from app.jobs import steps
 from app.operations import queue as operations
 from app.platform.database import OUTAGES
@@ -17,7 +18,10 @@ from app.platform.wakeups import (
     BILL,
     BULK,
     CHARGE,
+    MIRROR,
+    ORDER,
     POWER,
+    READ,
     SCHEDULE,
     STEER,
     STORAGE,
@@ -28,6 +32,8 @@ from app.platform.wakeups import (
 from app.scheduling import silence
 from app.scheduling.scheduler import Scheduler
 from app.site import demo, steering
+from app.slurm import mirror, orders
+from app.slurm.commands import Commands
 from app.storage import task as storage
 from app.switching import records as switches
 from app.switching import task as switching
@@ -82,7 +88,7 @@ def schedule() -> None:
     if hurried:
         runtime().database.waker.send({SCHEDULE})
     if wake_at and wake_at - time.time() < 2 * settings.pulse_s:
-        _set_alarm(wake_at)
+        _set_alarm(SCHEDULE, wake_at)
     seen = scheduler.changes_seen
     if pause_s := next((pause_s for changes, pause_s in _PAUSES_S if seen >= changes), 0):
         time.sleep(pause_s)
@@ -129,6 +135,22 @@ def start_long_work() -> None:
             bulk.start_one(settings)
 
 
+@_task(MIRROR)
+def follow_slurm() -> None:
+    if (pause_s := mirror.run(runtime().database, Commands(), settings)) is not None:
+        _set_alarm(MIRROR, time.time() + pause_s)
+
+
+@_task(ORDER)
+def act_in_slurm() -> None:
+    orders.carry_out(runtime().database, Commands())
+
+
+@_task(READ)
+def copy_slurm_output() -> None:
+    orders.copy_output(runtime(), Commands())
+
+
 @_task(SWEEP)
 def sweep() -> None:
     """Does what only time calls for, and what a lost wake-up left undone."""
@@ -150,15 +172,17 @@ def sweep() -> None:
             runtime().database.waker.send({BULK})
         if switches.any_live(tx):
             runtime().database.waker.send({SWITCH})
+        if slurm_link.find(tx):
+            runtime().database.waker.send(
+                {MIRROR, ORDER, READ} if orders.any_open(tx) else {MIRROR}
+            )
     if due:
         with runtime().database.write() as tx:
             demo.top_up(tx)
 
 
-@lru_cache(maxsize=1)  # every pass names the same moment until it comes
-def _set_alarm(moment: float) -> None:
-    timer = threading.Timer(
-        moment - time.time() + 0.01, runtime().database.waker.send, [{SCHEDULE}]
-    )
+@lru_cache(maxsize=4)  # every pass names the same moment until it comes
+def _set_alarm(topic: str, moment: float) -> None:
+    timer = threading.Timer(moment - time.time() + 0.01, runtime().database.waker.send, [{topic}])
     timer.daemon = True
     timer.start()

@@ -14,9 +14,9 @@ from sqlalchemy import Select, bindparam, func, or_, select
 
 from app.accounting import rollups
 from app.accounting.models import ledger
-from app.inventory import catalog
+from app.inventory import catalog, slurm_link
 from app.inventory.nodes import QUEUE_LOCK
-from app.jobs.models import attempts, jobs
+from app.jobs.models import OWN_SOURCE, attempts, jobs
 from app.platform.database import Record, Tx
 from app.platform.isolation import isolating, readable_rows
 from app.policy import grants, versions
@@ -98,12 +98,16 @@ def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[s
     """The entries that would move each attempt's watermark to the given time."""
     site = catalog.load(tx)
     policies = versions.history(tx)
+    attached_at = slurm_link.attached_at(tx) if site.attached else None
     rates: dict[tuple[Any, ...], float] = {}
     entries = []
     for row, until in reach:
         attempt = Unsettled._make(row)
         held = (attempt.millicpus, attempt.memory_mb, attempt.gpus, attempt.gpu_type)
         terms = (attempt.partition, attempt.qos, *held)
+        billed = site.demo or not attempt.mock
+        if attached_at and attempt.source == slurm_link.SLURM and attempt.started_at:
+            billed = attempt.started_at >= attached_at.replace(microsecond=0)
         for sign, counts, first, last in _stretches(attempt, until):
             pieces = (
                 cut_up(first, last, site.zone, policies)
@@ -137,7 +141,7 @@ def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[s
                         "units_per_s": rate * extra.factor if extra else rate,
                         "origin": attempt.source,
                         "counts_for_fairshare": counts,
-                        "counts_for_billing": counts and (site.demo or not attempt.mock),
+                        "counts_for_billing": counts and billed,
                         "reason": None if sign > 0 and counts else _why_not(attempt),
                         "recorded_by": None,
                         "recorded_at": tx.now,
@@ -152,6 +156,8 @@ def _owing(boundary: datetime) -> Select[*tuple[Any, ...]]:
 
 
 def _why_not(attempt: Unsettled) -> str:
+    if attempt.source == slurm_link.SLURM:
+        return "Slurm's accounting gives it less time."
     lost = attempt.outcome == "lost"
     return "Lost with its node." if lost else "It had ended before its node could say so."
 
@@ -162,7 +168,8 @@ def _stretches(attempt: Unsettled, until: datetime) -> list[tuple[int, bool, dat
     if start is None:
         return []
     mark = attempt.charged_until or start
-    if attempt.outcome == "lost":  # the node's fault: all of it is recorded, and none charged
+    # The node's fault: all of it is recorded, and none charged. Slurm charges for such a run.
+    if attempt.outcome == "lost" and attempt.source == OWN_SOURCE:
         return [(-1, True, start, mark), (1, False, start, until)]
     return [(1, True, mark, until) if until >= mark else (-1, True, until, mark)]
 

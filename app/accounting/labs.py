@@ -71,8 +71,10 @@ def get_lab(tx: Tx, name: str) -> Lab:
     par = 2 ** (-1 / now.rules.dampening)
     wait_s = what_if.seconds_to_score(par - 1e-12) if classic else what_if.seconds_to_share()
     recovers_at = tx.now + timedelta(seconds=wait_s) if wait_s else None
+    slurms = standings.in_slurm(tx)
     return Lab(
         **own.model_dump(),
+        slurm_score=slurms.scores[name, ""] if slurms else None,
         sentence=_sentence(tx, now, own, wait_s, par if classic else None),
         recovers_at=recovers_at,
         algorithm=now.rules.algorithm,

@@ -133,6 +133,8 @@ class AccountStanding(BaseModel):
 
 
 class Lab(AccountStanding):
+    slurm_score: float | None
+    """What `sshare` gives it, where there is a Slurm. Under Fair Tree, its best member's."""
     sentence: str
     recovers_at: datetime | None
     """When it is back at its share, if it runs nothing more. Null if it is there, or never is."""

@@ -1,13 +1,14 @@
 """Every account's share, faded usage and score, at this moment and with running jobs counted."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from sqlalchemy import select
 
-from app.accounting import usage
+from app.accounting import slurm_shares, usage
 from app.accounting.models import NOBODY, faded_usage
 from app.engine.fairshare import decay
 from app.engine.fairshare.scores import Rules, scores
@@ -15,6 +16,7 @@ from app.engine.fairshare.tree import Association, Branch, Key, Member, Tree
 from app.engine.fairshare.what_if import WhatIf
 from app.identity import standing
 from app.identity.models import accounts, memberships, users
+from app.inventory import catalog
 from app.platform import counters
 from app.platform.database import Record, Tx
 from app.platform.errors import NotFound, suggest
@@ -49,10 +51,12 @@ class Standings:
     rules: Rules
     tree: Tree
     running: int = 0
+    from_slurm: Mapping[Key, float] | None = None
 
     @cached_property
     def scores(self) -> Mapping[Key, float]:
-        return scores(self.tree, self.rules)
+        own: Any = scores(self.tree, self.rules)
+        return ChainMap(dict(self.from_slurm), own) if self.from_slurm else own
 
     @cached_property
     def shares(self) -> dict[Association, float]:
@@ -84,7 +88,21 @@ def current(tx: Tx) -> Standings:
     return tx.once("standings", lambda: reused(tx, "standings", fresh, is_large))
 
 
+def in_slurm(tx: Tx) -> Standings | None:
+    """As Slurm has them, for its own partitions."""
+
+    def read() -> Standings | None:
+        roster = counters.cached(tx, "accounts", _read_roster)
+        found = slurm_shares.reported(tx, roster.ids)
+        return found and Standings(roster, found.rules, found.tree, from_slurm=found.scores)
+
+    return tx.once("standings in Slurm", read) if catalog.load(tx).attached else None
+
+
 def fresh(tx: Tx) -> Standings:
+    """Slurm's, where it has all of the site's partitions."""
+    if not catalog.load(tx).partitions_of("fairgate") and (slurms := in_slurm(tx)):
+        return slurms
     now, half_life_s = tx.now.timestamp(), versions.in_force(tx).policy.fairshare.half_life_s
 
     def left_of(rows: Sequence[Record]) -> list[tuple[tuple[int, int], float]]:

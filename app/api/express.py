@@ -17,7 +17,7 @@ from app.api.routes import PREFIX
 from app.jobs.schemas import JobRequest
 from app.platform.database import OUTAGES
 from app.platform.errors import Refusal
-from app.web import problems
+from app.web import problems, slurm
 from app.web.context import Context, Unverified
 
 _PATH = PREFIX + jobs.router.prefix
@@ -49,7 +49,7 @@ class ExpressLane:
         except (ValueError, RecursionError, Refusal):
             return await self._app(scope, _again(body, receive), send)
         try:
-            response = jobs.created(await self._context().submit(submit))
+            response = jobs.created(await slurm.submit(self._context(), submit))
         except Exception as error:
             if not isinstance(error, (Refusal, *OUTAGES)):
                 log.exception("A submission failed.")

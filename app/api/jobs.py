@@ -14,7 +14,7 @@ from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
 from app.platform.tables import MAX_ID
 from app.scheduling import extending, preview, why
 from app.scheduling.schemas import Preview, Why
-from app.web import filters
+from app.web import filters, job_output, slurm
 from app.web.context import Ctx, Db, context_of
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
@@ -33,9 +33,11 @@ _KEY_PARAMETER = {
 
 @router.post("", status_code=201, response_model=JobView, openapi_extra=_KEY_PARAMETER)
 async def submit_job(asked: JobRequest, caller: Who, request: Request) -> Response:
-    """Answers once the job is on disk. For an array, the answer is its first task."""
+    """Answers once the job is on disk. For an array, the answer is its first task.
+
+    For one of Slurm's partitions it waits up to 15 seconds more, for Slurm's id or its refusal."""
     return created(
-        await context_of(request).submit(Submit(caller, asked, idempotency_key(request)))
+        await slurm.submit(context_of(request), Submit(caller, asked, idempotency_key(request)))
     )
 
 
@@ -120,7 +122,7 @@ def get_script(id: str, caller: Who, db: Db) -> str:
 
 
 @router.get("/{id}/output", response_class=PlainTextResponse)
-def get_output(
+async def get_output(
     id: str,
     caller: Who,
     context: Ctx,
@@ -130,8 +132,7 @@ def get_output(
 ) -> Response:
     """Resume from `X-Next-Offset` until `X-Output-Complete` is `true`. When `X-Attempt` changes,
     the job was requeued, and its output starts again at 0."""
-    with context.database.read() as tx:
-        found = output.open_output(tx, context.blobs, caller, id, attempt)
+    found = await job_output.open_whole(context, caller, id, attempt)
     end = max(offset, min(found.size_bytes, offset + max_bytes))
     headers = {
         "Content-Length": str(end - offset),
@@ -165,34 +166,26 @@ def get_job_usage(id: str, db: Db) -> Usage:
 
 
 @router.post("/{id}/hold")
-def hold_job(id: str, caller: Who, db: Db) -> JobView:
-    with db.write() as tx:
-        control.hold(tx, caller, id)
-        return views.get_job(tx, caller, id)
+async def hold_job(id: str, caller: Who, context: Ctx) -> JobView:
+    return await slurm.act(context, caller, id, control.hold)
 
 
 @router.post("/{id}/release")
-def release_job(id: str, caller: Who, db: Db) -> JobView:
-    with db.write() as tx:
-        control.release(tx, caller, id)
-        return views.get_job(tx, caller, id)
+async def release_job(id: str, caller: Who, context: Ctx) -> JobView:
+    return await slurm.act(context, caller, id, control.release)
 
 
 @router.post("/{id}/cancel")
-def cancel_job(id: str, caller: Who, db: Db) -> JobView:
+async def cancel_job(id: str, caller: Who, context: Ctx) -> JobView:
     """A running job becomes `cancelled` once its processes are gone. An array's id cancels all of
     its tasks; a task's label cancels that one."""
-    with db.write() as tx:
-        control.cancel(tx, caller, id)
-        return views.get_job(tx, caller, id)
+    return await slurm.act(context, caller, id, control.cancel)
 
 
 @router.post("/{id}/requeue")
-def requeue_job(id: str, caller: Who, db: Db) -> JobView:
+async def requeue_job(id: str, caller: Who, context: Ctx) -> JobView:
     """Stops a running job and puts it back in the queue, as one that has saved its work may ask."""
-    with db.write() as tx:
-        control.requeue(tx, caller, id)
-        return views.get_job(tx, caller, id)
+    return await slurm.act(context, caller, id, control.requeue)
 
 
 @router.post("/{id}/retry")

@@ -21,6 +21,7 @@ from app.api import (
     reports,
     scheduling,
     site,
+    slurm,
     steps,
     storage,
     switches,
@@ -45,7 +46,7 @@ def add_routes(app: FastAPI) -> None:
     app.include_router(steps.router)
     for feature in (
         *(processes, inventory, enrolment, people, labs, usage, fairshare, scheduling, site),
-        *(switches, storage, billing, long_work, imports, reports, trials, emergencies),
+        *(switches, storage, billing, long_work, imports, reports, trials, emergencies, slurm),
     ):
         app.include_router(feature.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
     app.include_router(people.public, prefix=PREFIX, responses=_REFUSALS)

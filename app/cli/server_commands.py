@@ -18,6 +18,9 @@ def register(cli: typer.Typer) -> None:
 
 def up(
     demo: Annotated[bool, typer.Option("--demo", help="A site with simulated nodes.")] = False,
+    slurm: Annotated[
+        bool, typer.Option("--slurm", help="Follow the Slurm of this login node, read-only.")
+    ] = False,
     site: Annotated[Path | None, typer.Option(help="A site file, for the first start.")] = None,
     data: Annotated[Path | None, typer.Option(help="The folder that holds the data.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
@@ -25,7 +28,7 @@ def up(
     """Run the whole system on 127.0.0.1, until Ctrl-C."""
     from app.cli.up import up
 
-    up(demo=demo, site_path=site, data_dir=data, port=port)
+    up(demo=demo, slurm=slurm, site_path=site, data_dir=data, port=port)
 
 
 def init(

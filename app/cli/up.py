@@ -26,14 +26,20 @@ from app.site import demo as demo_site
 from app.site import setup, steering
 from app.site.document import read_site_file
 from app.site.long_work import handler_of
+from app.slurm import first_contact
+from app.slurm.commands import Commands
 
 _NOT_LOADED = "A site file is loaded only on the first start. Use `fairgate site apply FILE`."
 _LOCK_WAIT_S = 3  # the children of a runner that was killed take a moment to notice
 
 
-def up(*, demo: bool, site_path: Path | None, data_dir: Path | None, port: int) -> NoReturn:
+def up(
+    *, demo: bool, slurm: bool, site_path: Path | None, data_dir: Path | None, port: int
+) -> NoReturn:
+    if demo and slurm:
+        raise StartupError("A demo's made-up jobs must not mix with Slurm's. Drop --demo.")
     file = server_work.read_site(site_path) if site_path else None
-    folder = (data_dir or _default_folder(demo=demo)).expanduser().absolute()
+    folder = (data_dir or _default_folder(demo=demo, slurm=slurm)).expanduser().absolute()
     settings = load_settings(data_dir=folder)
     lock = _lock(folder)
     listener = listen("127.0.0.1", port, "Pass another --port.")
@@ -46,12 +52,15 @@ def up(*, demo: bool, site_path: Path | None, data_dir: Path | None, port: int) 
         found = site.find_site(tx)
         if found is None:
             built_in = demo_site.site_file_text() if demo else setup.this_machine()
+            built_in = first_contact.site_file_text(Commands()) if slurm else built_in
             notes = server_work.set_up(tx, file or read_site_file(built_in), site_path, demo=demo)
         elif found.demo != demo:
             holds, fix = ("a demo", "Add --demo") if found.demo else ("a real site", "Drop --demo")
             raise StartupError(f"{folder} holds {holds}. {fix}, or pass another --data.")
         else:
             notes = [_NOT_LOADED] if file else []
+        if slurm:
+            first_contact.attach(tx)
         if found is None or not token_file.exists():
             server_work.write_admin_token(tx, token_file)
         if is_new_demo := found is None and demo and file is None:
@@ -69,17 +78,19 @@ def up(*, demo: bool, site_path: Path | None, data_dir: Path | None, port: int) 
     if is_new_demo:  # now, so that it has its trial and reports from the start, and is then idle
         running.run_all(runtime, handler_of)
         steering.run(runtime)
+    if slurm:
+        launch["banner"] = f"{first_contact.look(runtime, Commands())}\n{launch['banner']}"
     runtime.database.close()
     # The runner needs none of what this process has loaded, and `app` may not import `workers`.
     command = [sys.executable, "-P", "-m", "workers.embedded"]
     os.execve(sys.executable, command, os.environ | {"FAIRGATE_LAUNCH": json.dumps(launch)})
 
 
-def _default_folder(*, demo: bool) -> Path:
+def _default_folder(*, demo: bool, slurm: bool) -> Path:
     if not demo and (chosen := os.environ.get("FAIRGATE_DATA_DIR")):
         return Path(chosen)
     shared = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
-    return shared / "fairgate" / ("demo" if demo else "site")
+    return shared / "fairgate" / ("demo" if demo else "slurm" if slurm else "site")
 
 
 def _lock(folder: Path) -> int:

@@ -16,6 +16,7 @@ from app.identity import accounts, audit, standing, users
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
+from app.inventory.slurm_link import SLURM
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
 from app.policy import grants, versions
@@ -62,6 +63,10 @@ def approve(tx: Tx, caller: Caller, number: int, approval: Approval) -> Emergenc
     grant = terms.grant_of(tx, asked, approval)
     start, end = terms.moment_of(grant.starts_at), terms.moment_of(grant.ends_at)
     allowances.require(tx, asked.account, start, end)
+    where = catalog.load(tx).partitions.get(grant.partition or "")
+    if approval.kind == "preemption" and where and where.manager == SLURM:
+        message = f"{where.name} is Slurm's, which stops no job on request. Grant another kind."
+        raise Conflict(message, field="kind")
     if approval.kind == "reservation":
         grant = hardware.as_reservation(scene.read(tx), versions.rules_in_force(tx), grant)
     percent = versions.in_force(tx).policy.emergencies.surcharge_percent(approval.kind)

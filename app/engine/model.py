@@ -32,6 +32,13 @@ class Node:
     """Of nodes that suit a job equally, the first in this order is filled first."""
     dedicated_to: frozenset[str] = frozenset()
     """If there are any, it takes the jobs of these partitions alone."""
+    slurm: bool = False
+    """In Linux it is Slurm's, and takes no job from here."""
+
+    @property
+    def systems(self) -> tuple[str, ...]:
+        """Those in which it takes jobs."""
+        return tuple(os for os in self.bootable if os != DEFAULT_OS or not self.slurm)
 
     def serves(self, partition: str) -> bool:
         return partition in (self.dedicated_to or self.partitions)

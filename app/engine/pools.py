@@ -62,7 +62,7 @@ def pool_key(shape: Shape, partition: str) -> PoolKey:
 
 def suits(shape: Shape, node: Node) -> bool:
     return (
-        shape.os in node.bootable
+        shape.os in (node.systems if node.slurm else node.bootable)
         and (shape.may_use_local or not node.local)
         and (shape.image is None or shape.image == node.image)
         and (not shape.features or any(node.features.issuperset(all_) for all_ in shape.features))

@@ -13,6 +13,8 @@ from sqlalchemy import select
 
 from app.formats.past import PastRun, Times
 from app.imports.models import aliases
+from app.inventory import catalog
+from app.inventory.slurm_link import SLURM
 from app.jobs.models import attempts, jobs
 from app.platform.bulk import among
 from app.platform.database import Tx
@@ -96,10 +98,14 @@ def match(tx: Tx, source: str, runs: Sequence[PastRun]) -> Matched:
 def _stored(tx: Tx, source: str, runs: Sequence[PastRun]) -> list[dict[str, list[Job]]]:
     """By their outside ids, and by their raw ones."""
     labels = {f"{source}:{each}" for run in runs for each in (run.job, run.raw_id) if each}
+    if source == "sacct" and catalog.load(tx).attached:  # the mirror may have them already
+        labels |= {f"{SLURM}:{run.job}" for run in runs}
     made: dict[int, Job] = {}
     both: list[dict[str, list[Job]]] = [defaultdict(list), defaultdict(list)]
     for query, found in zip((_BY_LABEL, _BY_ALIAS), both, strict=True):
         for label, job_id, submitted, ended, *run in tx.run_among(query, labels).all():
+            if ended is None and label.startswith(SLURM):
+                continue
             if (job := made.get(job_id)) is None:
                 job = made[job_id] = Job(job_id, ended and _s(submitted), ended and _s(ended), {})
             if run[0]:

@@ -14,6 +14,7 @@ from app.platform.errors import TooLarge
 from app.platform.tables import table_of
 
 UNKNOWN = "unknown"
+FROM_HISTORY = "From imported history"
 MAX_NAMES = {users: 50_000, accounts: 10_000}
 """In one file. More is a sign of columns that are mixed up."""
 
@@ -34,7 +35,7 @@ class Directory:
 
     def look_up(self, tx: Tx, written: Iterable[str]) -> set[str]:
         """Returns those that the site does not have."""
-        wanted = {each: self._fitted(each) for each in set(written) - self.ids.keys()}
+        wanted = {each: fitted(self._table, each) for each in set(written) - self.ids.keys()}
         if not wanted:
             return set()
         if len(self.ids) + len(wanted) > (most := MAX_NAMES[self._table]):
@@ -48,11 +49,11 @@ class Directory:
         """Returns how many it made."""
         tx.lock("identity")
         missing = self.look_up(tx, written)
-        names = sorted({self._fitted(each) for each in missing})
+        names = sorted({fitted(self._table, each) for each in missing})
         inactive = (
             {"disabled": True}
             if self._table is users
-            else {"closed": True, "shares": 1, "description": "From imported history"}
+            else {"closed": True, "shares": 1, "description": FROM_HISTORY}
         )
         tx.insert_all(self._table, [{"name": n, "created_at": tx.now, **inactive} for n in names])
         self.look_up(tx, missing)
@@ -63,10 +64,11 @@ class Directory:
             standing.changed(tx)
         return len(names)
 
-    def _fitted(self, written: str) -> str:
-        """A name that has to be changed gains a checksum, which keeps it apart from others."""
-        name = written.strip() or UNKNOWN
-        fitted = _UNFIT[self._table].sub("_", name)
-        if fitted == name and len(name) <= _MAX_CHARS:
-            return name
-        return f"{fitted[: _MAX_CHARS - 9]}-{zlib.crc32(name.encode()):08x}"
+
+def fitted(table: Table, written: str) -> str:
+    """A name that has to be changed gains a checksum, which keeps it apart from others."""
+    name = written.strip() or UNKNOWN
+    fit = _UNFIT[table].sub("_", name)
+    if fit == name and len(name) <= _MAX_CHARS:
+        return name
+    return f"{fit[: _MAX_CHARS - 9]}-{zlib.crc32(name.encode()):08x}"

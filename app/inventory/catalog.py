@@ -14,6 +14,7 @@ from app.engine import model
 from app.engine.changes import NodeRemoved, NodeSet
 from app.engine.rules import GpuReserve
 from app.formats import hostlist
+from app.inventory import slurm_link
 from app.inventory.boots import usual_reboot_s
 from app.inventory.models import Partition, Site, nodes, partition_nodes, partitions, reservations
 from app.inventory.schemas import NodeSpec
@@ -43,6 +44,8 @@ class Catalog:
     nodes: dict[str, model.Node]
     reservations: dict[str, Reserved]
     """All that have not ended, and perhaps some that have."""
+    attached: bool = False
+    """To a Slurm."""
     gpu_reserve: GpuReserve = GpuReserve()
     memo: dict[Any, Any] = field(default_factory=dict, compare=False)
     """For answers that hold as long as this catalog does."""
@@ -52,6 +55,9 @@ class Catalog:
             self.memo[reserve] = replace(self, gpu_reserve=reserve, memo={})
         found: Catalog = self.memo.get(reserve, self)
         return found
+
+    def partitions_of(self, manager: str) -> list[Partition]:
+        return [each for each in self.partitions.values() if each.manager == manager]
 
     def moment(self, timestamp: float) -> str:
         return f"{datetime.fromtimestamp(timestamp, self.zone):%Y-%m-%d %H:%M %Z}"
@@ -87,6 +93,7 @@ def _read(tx: Tx) -> Catalog:
         partitions={row.name: Partition(**row._mapping) for row in tx.run(query)},
         nodes={each.node.name: each.node for each in node_changes(tx) if isinstance(each, NodeSet)},
         reservations={each.window.name: each for each in booked},
+        attached=slurm_link.find(tx) is not None,
     )
 
 
@@ -113,13 +120,14 @@ def node_changes(tx: Tx, node_ids: Iterable[int] | None = None) -> list[NodeSet 
         for node_id, name, dedicated in tx.run(joins):
             member_of.setdefault(node_id, {})[name] = dedicated
         listed = tx.run(rows).all()
-        changes, unreadable = isolating(partial(_node_changes, member_of), listed)
+        may_borrow = any(row.slurm_state for row in listed) and slurm_link.allows(tx, "nodes")
+        changes, unreadable = isolating(partial(_node_changes, member_of, may_borrow), listed)
         found += [*changes, *(NodeRemoved(row.name) for row in unreadable)]
     return found
 
 
 def _node_changes(
-    member_of: Mapping[int, Mapping[str, bool]], rows: Sequence[Record]
+    member_of: Mapping[int, Mapping[str, bool]], may_borrow: bool, rows: Sequence[Record]
 ) -> list[NodeSet | NodeRemoved]:
     found: list[NodeSet | NodeRemoved] = []
     for row in rows:
@@ -127,14 +135,20 @@ def _node_changes(
             found.append(NodeRemoved(row.name))
             continue
         node = node_of(row.name, row, row.os, row.sort_key, member_of.get(row.id, {}))
-        boot = None
+        node, boot = replace(node, slurm=True) if row.slurm_state else node, None
         if len(node.bootable) > 1:
             since = row.os_since.timestamp() if row.os_since else 0
-            pinned = row.pinned or not row.may_reboot
+            pinned = row.pinned or not row.may_reboot or (node.slurm and not may_borrow)
             boot = model.Boot(usual_reboot_s(row), since, pinned, for_job=row.booted_for_job_id)
         usable = row.service == "active" and (row.online or row.held_as == "rebooting")
-        found.append(NodeSet(node, usable, boot))
+        found.append(NodeSet(node, usable and (not node.slurm or _is_within_reach(row)), boot))
     return found
+
+
+def _is_within_reach(row: Record) -> bool:
+    """A plan may ask for a node that Slurm holds. Its switch then waits until it is lent."""
+    at_home = row.os == model.DEFAULT_OS and (row.loan == "granted" or row.slurm_state == "up")
+    return bool(row.loan == "lent" or at_home)
 
 
 def node_of(

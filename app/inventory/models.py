@@ -89,6 +89,12 @@ class Node(SQLModel, table=True):
     held_as: str | None = None
     """`draining` or `rebooting`, while a switch keeps jobs off it."""
 
+    slurm_state: str | None = None
+    """`up`, `drained` or `down`, if it is in one of Slurm's partitions."""
+    slurm_reason: str | None = None
+    loan: str | None = None
+    """From Slurm: `granted` while it drains there, `lent`, then `returning` until it is resumed."""
+
 
 class BootOrderRow(SQLModel, table=True):
     """What a node's agent is to do about its boot, and what it has answered."""
@@ -137,6 +143,8 @@ class Partition(SQLModel, table=True):
     overcommit_for_gpus: bool = False
     dedicated: bool = False
     manager: str = "fairgate"
+    wanted: dict[str, Any] | None = document(default=None)
+    """Of one of Slurm's: what an admin has set here, and slurm.conf does not say yet."""
 
 
 class PartitionNode(SQLModel, table=True):
@@ -162,6 +170,44 @@ class ReservationRow(SQLModel, table=True):
     reason: str
 
 
+class SlurmLink(SQLModel, table=True):
+    """One row, once the site is attached to a Slurm."""
+
+    __tablename__ = "slurm_link"
+
+    id: int = serial()
+    attached_at: datetime
+    """A run that began before this is never billed."""
+    allow: list[str] = document()
+    discover: bool
+    """Whether all of Slurm's partitions are followed, and not only those that the site names."""
+    boosts: list[int] = document()
+    """The emergencies whose boost an admin has applied."""
+
+    next_cycle_at: datetime | None = None
+    seen_at: datetime | None = None
+    """When the latest whole cycle began."""
+    settings_at: datetime | None = None
+    problem: str | None = None
+    """Of the latest cycle."""
+    read_from: datetime | None = None
+    """The accounting has been read up to here for good."""
+    read_to: datetime | None = None
+    """And up to here at least once. It becomes `read_from` when late records have had time."""
+    window_s: int | None = None
+    """The most of the accounting that the next cycle reads."""
+    is_behind: bool = False
+
+
+class SlurmFact(SQLModel, table=True):
+    __tablename__ = "slurm_facts"
+
+    name: str = Field(primary_key=True)
+    body: Any = document()
+
+
+slurm_link = table_of(SlurmLink)
+slurm_facts = table_of(SlurmFact)
 agents = table_of(Agent)
 nodes = table_of(Node)
 boot_orders = table_of(BootOrderRow)

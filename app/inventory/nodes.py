@@ -116,6 +116,11 @@ def set_service(tx: Tx, caller: Caller, name: str, service: Service, reason: str
     caller.require_admin(f"{action} nodes")
     tx.lock(QUEUE_LOCK)
     row = require(tx, name)
+    if row.slurm_state and row.agent_id is None:
+        raise Conflict(
+            f"{name} is Slurm's, so {action} it there, with `scontrol update NodeName={name}` "
+            "or in slurm.conf."
+        )
     if (row.service, service) == ("retired", "drained"):
         raise Conflict(f"{name} is retired. Resume it first.")
     fields: dict[str, Any] = {"service": service, "reason": None if service == "active" else reason}

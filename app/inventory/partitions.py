@@ -1,6 +1,7 @@
 """Partitions: queues over sets of nodes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import delete, select, update
 from sqlmodel import select as select_model
@@ -8,13 +9,15 @@ from sqlmodel import select as select_model
 from app.formats import hostlist, units
 from app.identity import audit
 from app.identity.caller import Caller
-from app.inventory import catalog
+from app.inventory import catalog, slurm_link
 from app.inventory import nodes as node_service
 from app.inventory.models import Partition, nodes, partition_nodes, partitions
 from app.inventory.schemas import PartitionChange, PartitionSpec
 from app.platform import outbox
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Invalid, NotFound, suggest
+
+SET_BY_SLURM = ("nodes", "max_time_s", "default_time_s", "default_memory_per_cpu_mb")
 
 
 def require(tx: Tx, name: str) -> Partition:
@@ -24,18 +27,19 @@ def require(tx: Tx, name: str) -> Partition:
     raise NotFound(f"There is no partition {name}.{suggest(name, known)}")
 
 
-def list_specs(tx: Tx) -> list[PartitionSpec]:
+def list_specs(tx: Tx, *, as_wanted: bool = True) -> list[PartitionSpec]:
+    """`as_wanted`: with what has been set here and waits for slurm.conf."""
     site = catalog.load(tx)
     members: dict[str, list[str]] = {name: [] for name in site.partitions}
     for node in site.nodes.values():
         for name in node.partitions:
             members[name].append(node.name)
-    return [
-        PartitionSpec.model_construct(
-            **partition.model_dump(exclude={"id"}), nodes=hostlist.fold(members[name])
-        )
-        for name, partition in site.partitions.items()
-    ]
+    found = []
+    for name, partition in site.partitions.items():
+        fields = partition.model_dump(exclude={"id", "wanted"})
+        fields |= {"nodes": hostlist.fold(members[name])} | ((as_wanted and partition.wanted) or {})
+        found.append(PartitionSpec.model_construct(**fields))
+    return found
 
 
 def create_partition(tx: Tx, caller: Caller, spec: PartitionSpec) -> None:
@@ -74,11 +78,14 @@ def remove_partition(tx: Tx, caller: Caller, name: str) -> None:
 
 
 def _save(tx: Tx, partition: Partition, change: PartitionChange) -> None:
-    partition.sqlmodel_update(change.model_dump(exclude_unset=True, exclude={"nodes"}))
-    if partition.manager != "fairgate":
-        raise Invalid(
-            'This release cannot attach to Slurm. Set manager = "fairgate".', field="manager"
-        )
+    given = change.model_dump(exclude_unset=True)
+    if given.get("manager", partition.manager) == slurm_link.SLURM:
+        partition.wanted = _wishes(tx, partition, given)
+        slurm_link.attach(tx)
+        slurm_link.note(tx, settings_at=None)
+    else:
+        partition.wanted = None
+    partition.sqlmodel_update({name: value for name, value in given.items() if name != "nodes"})
     most, usual = partition.max_time_s, partition.default_time_s
     if most and usual and usual > most:
         raise Invalid(
@@ -89,7 +96,7 @@ def _save(tx: Tx, partition: Partition, change: PartitionChange) -> None:
     tx.flush()
     if partition.default:
         tx.run(update(partitions).where(partitions.c.id != partition.id).values(default=False))
-    if "nodes" in change.model_fields_set:
+    if "nodes" in given:
         names = set(hostlist.expand(change.nodes))
         found = node_service.find_all(tx, names)
         if missing := names - found.keys():
@@ -107,6 +114,19 @@ def _save(tx: Tx, partition: Partition, change: PartitionChange) -> None:
         if rows := [{"partition_id": partition.id, "node_id": row.id} for row in found.values()]:
             tx.run(tx.upsert(partition_nodes).on_conflict_do_nothing(), rows)
     _changed(tx)
+
+
+def _wishes(tx: Tx, partition: Partition, given: dict[str, Any]) -> dict[str, Any] | None:
+    """Takes out of `given` what only slurm.conf can change."""
+    for name in ("overcommit_for_gpus", "dedicated"):
+        if given.get(name, getattr(partition, name)):
+            raise Invalid(f"Slurm has nothing like {name}. Leave it out.", field=name)
+    present = next((s for s in list_specs(tx, as_wanted=False) if s.name == partition.name), None)
+    wanted = (partition.wanted or {}) | {n: given.pop(n) for n in SET_BY_SLURM if n in given}
+    if "nodes" in wanted:
+        wanted["nodes"] = hostlist.fold(hostlist.expand(wanted["nodes"]))
+    usual = present or PartitionChange()
+    return {name: value for name, value in wanted.items() if value != getattr(usual, name)} or None
 
 
 def _changed(tx: Tx) -> None:

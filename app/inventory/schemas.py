@@ -1,4 +1,4 @@
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -61,6 +61,21 @@ class SiteSpec(Input):
     name: Annotated[Line, Field(min_length=1)] = "Fairgate"
     timezone: ZoneName = "UTC"
     currency: Annotated[str, matching("[A-Z]{3}", "give a three-letter code such as USD")] = "USD"
+
+
+Allowance = Literal["jobs", "policy", "nodes"]
+
+
+class SlurmSpec(Input):
+    allow: Annotated[
+        list[Annotated[Allowance, BeforeValidator(_lower)]],
+        BeforeValidator(_listed),
+        Field(max_length=10),
+        AfterValidator(lambda some: [each for each in get_args(Allowance) if each in some]),
+    ] = []
+    """What Fairgate may do in Slurm, besides reading."""
+    discover: bool = False
+    """Follow all of Slurm's partitions, and not only those that the site names."""
 
 
 class NodeDetails(Input):

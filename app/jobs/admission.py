@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.engine.model import Demand, Node, Owner, Shape, total
 from app.engine.placement import demand
@@ -42,6 +42,12 @@ _REMEMBERED = {*JobNeeds.model_fields, "time_min_s", "interpreter"} - {
 _DEFAULT_NAMES = {None: "job.sh", CMD: "job.bat", POWERSHELL: "job.ps1"}
 
 
+class ForSlurm(NamedTuple):
+    flags: list[str]
+    """For sbatch."""
+    output_folders: list[str]
+
+
 @dataclass(frozen=True)
 class Admitted:
     caller: Caller
@@ -66,6 +72,7 @@ class Admitted:
     login: bool
     requested_time_s: int | None
     warnings: list[str]
+    for_slurm: ForSlurm | None = None
 
 
 def admit(
@@ -76,7 +83,7 @@ def admit(
     site = catalog.load(tx).keeping_back(versions.rules_in_force(tx).gpu_reserve)
     options, request = reading.options, reading.request
     asked = options.model_dump(include=_REMEMBERED, exclude_none=True)
-    account, account_id = _account(tx, caller, reading)
+    account, account_id = account_for(tx, caller, reading)
     if (options.nice or 0) < 0 and not (caller.is_admin or may_hurry):
         options.nice = asked["nice"] = 0
         reading.warn("nice", "Only an admin may raise a job's priority, so nice is 0.")
@@ -114,7 +121,7 @@ def admit(
     environment = origin.environment(reading, shape.os)
     resolved = ResolvedJob.model_validate(
         options.model_dump(exclude_none=True)
-        | _sizes(shape, fit)
+        | sizes_of(shape, fit)
         | {
             "name": options.name or request.script_name or _DEFAULT_NAMES[interpreter],
             "interpreter": interpreter,
@@ -157,7 +164,7 @@ def admit(
     )
 
 
-def _account(tx: Tx, caller: Caller, reading: Reading) -> tuple[str, int]:
+def account_for(tx: Tx, caller: Caller, reading: Reading) -> tuple[str, int]:
     own = standing.accounts_of(tx, caller.id)
     name = reading.options.account or next(iter(own), None)
     if name is None:
@@ -197,7 +204,7 @@ def _warn_of_limits(reading: Reading, shape: Shape, fit: Fit) -> None:
         )
 
 
-def _sizes(shape: Shape, fit: Fit) -> dict[str, Any]:
+def sizes_of(shape: Shape, fit: Fit) -> dict[str, Any]:
     """What the job gets, where that is the same wherever it is placed."""
     nodes = shape.min_nodes if shape.min_nodes == shape.max_nodes else None
     tasks = shape.tasks or shape.min_nodes * (shape.tasks_per_node or 1)

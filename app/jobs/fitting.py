@@ -273,7 +273,7 @@ def _unsuited(shape: Shape, members: Sequence[Node], name: str) -> Misfit | None
     # Needs are added one at a time, so that the first to leave no node is the one named.
     so_far = Shape((), os=shape.os)
     steps: list[tuple[str, Shape, str, Callable[[Node], Iterable[str | None]]]] = [
-        ("os", so_far, f"boots {shape.os.title()}", lambda node: node.bootable),
+        ("os", so_far, f"boots {shape.os.title()}", lambda node: node.systems),
     ]
     if shape.wants_gpus:
         so_far = replace(so_far, gpus_per_node=1, gpu_type=shape.gpu_type)

@@ -8,32 +8,60 @@ from sqlalchemy import ColumnElement, func, literal, select
 from app.engine.model import Shape
 from app.identity import accounts
 from app.identity.caller import Caller
-from app.jobs.models import amendments, jobs, shapes, submissions
+from app.inventory.slurm_link import SLURM
+from app.jobs.models import amendments, jobs, shapes, slurm_jobs, submissions
 from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
-from app.platform.errors import Forbidden, NotFound
+from app.platform.errors import Conflict, Forbidden, NotFound
 from app.platform.isolation import isolating
 
 _ID = re.compile("[0-9]{1,18}")
+_SLURM_ID = re.compile(f"{SLURM}:([0-9]{{1,18}})")
 _MAX_CACHED_SHAPES = 20_000
 _AMENDMENTS = select(amendments).where(among(amendments.c.id))
 
 
 def find(tx: Tx, reference: str) -> Record:
-    """By id (`15`) or by label (`15_2`). An array's id finds its first task."""
+    """By id (`15`) or by label (`15_2`, `slurm:42`). An array's id finds its first task."""
     match = jobs.c.id == int(reference) if _ID.fullmatch(reference) else jobs.c.label == reference
+    if in_slurm := _SLURM_ID.fullmatch(reference):
+        match = jobs.c.id == _slurms(tx, int(in_slurm[1]))
     if job := tx.run(select(jobs).where(match).order_by(jobs.c.id.desc())).first():
         return job
     raise NotFound(f"There is no job {reference[:40]}.")
 
 
 def means_whole_array(job: Record, reference: str) -> bool:
-    return bool(job.id == job.submission_id and reference != job.label)
+    # A task's raw id in Slurm is neither of these.
+    names_it = reference.isdecimal() or reference == job.label.partition("_")[0]
+    return bool(job.id == job.submission_id and reference != job.label and names_it)
 
 
-def find_tasks(tx: Tx, reference: str, allowed: Iterable[str]) -> tuple[Record, Sequence[Record]]:
+def known_in_slurm_as(number: int) -> ColumnElement[bool]:
+    """Of `slurm_jobs`."""
+    return (slurm_jobs.c.number == number) | (slurm_jobs.c.raw_id == number)
+
+
+def _slurms(tx: Tx, number: int) -> int | None:
+    """The latest job with that id, since Slurm uses its ids again."""
+    query = select(slurm_jobs.c.number, *jobs.c["id", "submission_id"]).join(jobs)
+    query = query.where(known_in_slurm_as(number))
+    found = tx.run(query.order_by(slurm_jobs.c.watched.desc(), jobs.c.id.desc()).limit(1)).first()
+    if found is None:
+        return None
+    return int(found.submission_id if found.number == number and found.submission_id else found.id)
+
+
+def find_tasks(
+    tx: Tx, reference: str, allowed: Iterable[str], *, slurms_too: bool = False
+) -> tuple[Record, Sequence[Record]]:
     """The job, and those that the reference stands for that are in one of some states."""
     job = find(tx, reference)
+    if job.source == SLURM and not slurms_too:
+        raise Conflict(
+            f"Job {job.label} is Slurm's. From here it can be held, released, requeued or "
+            "cancelled. For anything else, use Slurm's own commands."
+        )
     key = jobs.c.submission_id if means_whole_array(job, reference) else jobs.c.id
     query = select(jobs).where(key == job.id, jobs.c.state.in_(allowed)).order_by(jobs.c.id)
     return job, tx.run(query).all()

@@ -49,7 +49,8 @@ class Submission(SQLModel, table=True):
     environment: dict[str, str] = document()
     login: bool = False
     """Whether its owner's login environment goes under that."""
-    script: str
+    script: str | None
+    """Absent for an array that went straight to Slurm."""
 
 
 class Amendment(SQLModel, table=True):
@@ -300,6 +301,62 @@ class SampleRow(SQLModel, table=True):
     gpu_memory_mb: int | None = big()
 
 
+class SlurmJob(SQLModel, table=True):
+    """What the mirror keeps of a job of Slurm's, beside its row in `jobs`."""
+
+    __tablename__ = "slurm_jobs"
+    __table_args__ = (partial_index("ix_slurm_jobs_watched", "watched", "id"),)
+
+    id: int = reference("jobs.id", primary_key=True)
+    number: int = big(index=True)
+    """Slurm's id of the job, or of its array."""
+    raw_id: int = big(index=True)
+    unix_name: str
+    submit_s: int | None = big()
+    """Slurm gives it a new submit time whenever it is requeued. This is the latest."""
+    watched: bool
+    """It has not ended."""
+    digest: int | None = big()
+    """Of its row in the queue, which is read only when this changes."""
+    as_of: datetime
+    """Of the news that last changed it. A listing from before then is passed over."""
+    missing_since: datetime | None
+    """For how long the accounting has said nothing of a job that has left the queue."""
+    last_seen_at: datetime | None
+    details: dict[str, Any] = document()
+
+    code: str | None
+    """Slurm's reason, while it waits, as are the next three."""
+    priority: int | None = big()
+    estimate_s: int | None = big()
+    terms: dict[str, int] | None = document(default=None)
+
+    output_at: datetime | None = None
+    output_problem: str | None = None
+    output_whole_of: int | None = big(default=None)
+    """The attempt of which all the output has been copied."""
+
+
+class SlurmOrder(SQLModel, table=True):
+    __tablename__ = "slurm_orders"
+    __table_args__ = (partial_index("ix_slurm_orders_open", "open", "id"),)
+
+    id: int = serial()
+    kind: str
+    """`submit`, `cancel`, `hold`, `release`, `requeue`, `read` or `policy`."""
+    job_id: int | None = big(index=True)
+    body: dict[str, Any] = document()
+    open: bool
+    created_at: datetime = Field(index=True)
+    sent_at: datetime | None = None
+    """Of a submission: committed before each call of sbatch."""
+    absent_at: datetime | None = None
+    """When Slurm first showed that it does not have what was sent."""
+    number: int | None = big(default=None)
+    """Slurm's id, once that is known."""
+    error: str | None = None
+
+
 class PassRow(SQLModel, table=True):
     """One row: the scheduler's latest pass, and the outlook that it published."""
 
@@ -314,6 +371,8 @@ class PassRow(SQLModel, table=True):
     outlook: dict[str, Any] = document()
 
 
+slurm_jobs = table_of(SlurmJob)
+slurm_orders = table_of(SlurmOrder)
 last_pass = table_of(PassRow)
 shapes = table_of(ShapeRow)
 submissions = table_of(Submission)

@@ -8,8 +8,9 @@ from sqlalchemy import select
 
 from app.identity.caller import Caller
 from app.inventory.agents import AgentCaller
+from app.inventory.slurm_link import SLURM
 from app.jobs import lookup, states
-from app.jobs.models import attempts, launches
+from app.jobs.models import attempts, launches, slurm_jobs
 from app.platform.blobs import Blobs
 from app.platform.database import Tx
 from app.platform.errors import NotFound
@@ -29,6 +30,10 @@ class Output:
     """Its number; 0 before the first."""
     size_bytes: int
     complete: bool
+    is_copied: bool = False
+    """On request, from the file that a job of Slurm's writes."""
+    problem: str | None = None
+    """Why that file could not be read."""
 
     @property
     def capped(self) -> bool:
@@ -48,7 +53,7 @@ def destination(tx: Tx, agent: AgentCaller, attempt_id: int) -> Destination | No
     """None unless that is a live attempt, or launch, of this agent's."""
     mine = {"id": attempt_id, "agent_id": agent.id, "live": True}
     if tx.run(select(attempts.c.id).filter_by(**mine)).first():
-        return Destination(_key(attempt_id))
+        return Destination(key_of(attempt_id))
     if part_of := tx.run(select(launches.c.attempt_id).filter_by(**mine)).scalar():
         return Destination(launch_key(attempt_id), (step_topic(part_of),))
     return None
@@ -65,6 +70,10 @@ def open_output(
     """Of the latest attempt, unless `number` names another."""
     job = lookup.find_own(tx, caller, reference, "output")
     which = (attempts.c.job_id == job.id, attempts.c.number == (number or job.attempt_count))
+    mirrored = None
+    if job.source == SLURM and not number:  # whose runs are numbered as they were heard of
+        which = (attempts.c.job_id == job.id, attempts.c.id == job.attempt_id)
+        mirrored = tx.run(select(slurm_jobs).where(slurm_jobs.c.id == job.id)).first()
     attempt = tx.run(select(attempts).where(*which)).first()
     if attempt is None:
         if number:
@@ -72,19 +81,23 @@ def open_output(
         return Output(blobs, "", 0, 0, complete=job.state in states.ENDED)
     # The state is read before the size, and an agent reports the end after the last byte.
     complete = not attempt.live if number else job.state in states.ENDED
-    key = _key(attempt.id)
-    return Output(blobs, key, attempt.number, blobs.size(key), complete)
+    key, problem = key_of(attempt.id), mirrored.output_problem if mirrored else None
+    if mirrored:
+        complete = complete and (mirrored.output_whole_of == attempt.id or problem is not None)
+    return Output(blobs, key, attempt.number, blobs.size(key), complete, bool(mirrored), problem)
 
 
 def blob_keys(tx: Tx) -> list[str]:
     """Of every attempt that may have output."""
     own = select(attempts.c.id).where(attempts.c.agent_id.is_not(None))
-    return [_key(each) for each in tx.run(own).scalars()]
+    copied = select(attempts.c.id).join(slurm_jobs, slurm_jobs.c.id == attempts.c.job_id)
+    every = own.union_all(copied.where(slurm_jobs.c.output_at.is_not(None)))
+    return [key_of(each) for each in tx.run(every).scalars()]
 
 
 def launch_key(launch_id: int) -> str:
     return f"steps/{launch_id}"
 
 
-def _key(attempt_id: int) -> str:
+def key_of(attempt_id: int) -> str:
     return f"output/{attempt_id // 1000}/{attempt_id}"

@@ -3,6 +3,7 @@
 from app.engine.model import Shape
 from app.inventory.catalog import Catalog
 from app.inventory.models import Partition
+from app.inventory.slurm_link import SLURM
 from app.jobs import fitting, shaping
 from app.jobs.fitting import Fit, Misfit
 from app.jobs.reading import Reading
@@ -10,21 +11,32 @@ from app.jobs.terms import Terms
 from app.platform.errors import suggest
 
 
+def slurm_partitions(reading: Reading, site: Catalog) -> list[Partition]:
+    """None, unless the job is for Slurm."""
+    if not site.attached or reading.options.os == "windows" or reading.options.interpreter:
+        return []
+    chosen = _named(reading, site) or [each for each in site.partitions.values() if each.default]
+    if not chosen and not site.partitions_of("fairgate"):
+        chosen = site.partitions_of(SLURM)[:1]
+    return chosen if all(each.manager == SLURM for each in chosen) else []
+
+
 def partitions_for(
     reading: Reading, site: Catalog, needs: Shape, terms: Terms
 ) -> list[tuple[Partition, Fit]]:
     """The named partitions that the job fits or, with none named, the first of all that it does."""
     options = reading.options
-    names = [name.strip() for name in (options.partition or "").split(",") if name.strip()]
-    for name in names:
-        if name not in site.partitions:
-            hint = suggest(name, site.partitions)
-            raise reading.refuse("partition", f"There is no partition {name}.{hint}")
-    if not site.partitions:
+    named = _named(reading, site)
+    names = [each.name for each in named]
+    candidates = named or site.partitions_of("fairgate")
+    for each in candidates or site.partitions_of(SLURM):
+        if each.manager == SLURM:
+            message = f"{each.name} is Slurm's. It takes only Linux jobs, sent to Slurm's alone."
+            raise reading.refuse("partition", message)
+    if not candidates:
         raise reading.refuse(
             "partition", "This site has no partition yet. Ask an admin to add one."
         )
-    candidates = [site.partitions[name] for name in dict.fromkeys(names or site.partitions)]
     fits: list[tuple[Partition, Fit]] = []
     for partition in candidates:
         # Several partitions share one shape, whose defaults come from the first that fits.
@@ -62,6 +74,16 @@ def partitions_for(
             f"partition, {candidates[0].name}. {why.removesuffix('.')}."
         )
     return fits
+
+
+def _named(reading: Reading, site: Catalog) -> list[Partition]:
+    listed = (name.strip() for name in (reading.options.partition or "").split(","))
+    names = dict.fromkeys(filter(None, listed))
+    for name in names:
+        if name not in site.partitions:
+            hint = suggest(name, site.partitions)
+            raise reading.refuse("partition", f"There is no partition {name}.{hint}")
+    return [site.partitions[name] for name in names]
 
 
 def _misfit(

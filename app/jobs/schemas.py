@@ -195,7 +195,7 @@ class JobView(ResolvedJob):
     id: int
     label: str
     source: str
-    """`fairgate` or, for imported history, `sacct`, `pbs` or `swf`."""
+    """`fairgate`, `slurm` or, for imported history, `sacct`, `pbs` or `swf`."""
     user: str
     state: State
     reason: str | None
@@ -258,7 +258,7 @@ class JobFilter(BaseModel):
     account: str | None = None
     partition: str | None = None
     name: str | None = None
-    """Any part of it, in any case."""
+    """Any part of it, in any case. Or the job's id, here or in Slurm."""
     array_id: int | None = None
     since: datetime | None = None
     until: datetime | None = None

@@ -1,4 +1,4 @@
-"""The one table of legal transitions, and the one function that changes a job's state."""
+"""The one table of legal transitions, and the functions that change a job's state."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -74,6 +74,14 @@ def transition(
     if to != "running" or any_dependents(tx):
         outbox.post(tx, "job", moved)
     return moved
+
+
+def follow(tx: Tx, moves: Sequence[tuple[State, Move]]) -> None:
+    """For Slurm's jobs, which may be seen in any state after any other."""
+    tx.update_all(jobs, {move.job_id: {**move.values, "state": to} for to, move in moves})
+    note(tx, [(move.job_id, to, move.message) for to, move in moves])
+    if moves and any_dependents(tx):
+        outbox.post(tx, "job", [move.job_id for _, move in moves])
 
 
 def any_dependents(tx: Tx) -> bool:

@@ -13,7 +13,8 @@ from sqlalchemy import bindparam, select
 from app.engine.model import Shape
 from app.formats.script import Script
 from app.identity.caller import Caller
-from app.jobs import admission, dependencies, reading, states
+from app.inventory.slurm_link import SLURM
+from app.jobs import dependencies, handover, reading, slurm_orders, states
 from app.jobs.admission import Admitted
 from app.jobs.models import OWN_SOURCE, dependents, jobs, shapes, submissions
 from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
@@ -84,7 +85,7 @@ def judge(tx: Tx, submit: Submit) -> Admitted | Refusal:
 def _admit(tx: Tx, submit: Submit, script: Script, alike: Hashable) -> Admitted:
     asked = reading.read(submit.request, script)
     name = asked.options.name
-    first = tx.once((alike, bool(name)), lambda: admission.admit(tx, submit.caller, asked))
+    first = tx.once((alike, bool(name)), lambda: handover.admit(tx, submit.caller, asked))
     if name in (None, first.resolved.name):
         return first
     resolved = first.resolved.model_copy(update={"name": name})
@@ -170,7 +171,10 @@ def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> list[NewJob]
         tx.insert_all(jobs, rows)
         tx.insert_all(dependents, waits)
         states.note(tx, [(row["id"], row["state"], "Submitted.") for row in rows])
-        outbox.post(tx, "job", [row["id"] for row in rows])
+        outbox.post(tx, "job", [row["id"] for row in rows if row["source"] == OWN_SOURCE])
+    for first, _, admitted in new:
+        if admitted.for_slurm:
+            slurm_orders.submit(tx, first, admitted.for_slurm)
     return made
 
 
@@ -242,6 +246,8 @@ def _job_rows(tx: Tx, first_id: int, admitted: Admitted) -> list[dict[str, Any]]
         "submitted_at": tx.now,
         "eligible_at": tx.now,
     }
+    if admitted.for_slurm:
+        shared |= {"source": SLURM, "shape_key": None, "reason": slurm_orders.ON_ITS_WAY}
     if admitted.array is None:
         return [shared | {"id": first_id, "label": str(first_id), "array_index": None}]
     return [

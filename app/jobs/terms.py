@@ -59,12 +59,7 @@ class Terms:
 def settle(tx: Tx, caller: Caller, reading: Reading, site: Catalog, account_name: str) -> Terms:
     """May set the request's OS, which a licence can decide."""
     document, policy = versions.in_force(tx).policy, versions.rules_in_force(tx)
-    account = standing.load(tx)[account_name]
-    if bar := access.account_bar(account, tx.now.timestamp()):
-        state = _BARS.get(bar.kind) or f"expired at {site.moment(bar.at or 0)}"
-        whom = "its PI" if bar.kind == "budget" else "an admin"
-        message = f"Account {bar.subject} {state}. Use another account, or ask {whom}."
-        raise _forbid(reading, "account", message)
+    account = open_account(tx, reading, site, account_name)
     qos = _qos(reading, document, policy, account)
     return Terms(
         policy,
@@ -73,6 +68,16 @@ def settle(tx: Tx, caller: Caller, reading: Reading, site: Catalog, account_name
         _licenses(reading, document),
         _reservation(reading, site, caller, account, tx.now),
     )
+
+
+def open_account(tx: Tx, reading: Reading, site: Catalog, name: str) -> Account:
+    account = standing.load(tx)[name]
+    if bar := access.account_bar(account, tx.now.timestamp()):
+        state = _BARS.get(bar.kind) or f"expired at {site.moment(bar.at or 0)}"
+        whom = "its PI" if bar.kind == "budget" else "an admin"
+        message = f"Account {bar.subject} {state}. Use another account, or ask {whom}."
+        raise _forbid(reading, "account", message)
+    return account
 
 
 def warn(reading: Reading, terms: Terms, site: Catalog, shape: Shape, now: datetime) -> None:

@@ -25,12 +25,14 @@ def check(tx: Tx, caller: Caller, reading: Reading, site: Catalog, shape: Shape)
     needs = {n.name in needing for n in site.nodes.values() if n.partitions & {*shape.partitions}}
     if True in needs:
         where = " and ".join(shape.partitions)
-        fix = f"Ask {_admins(tx)} to run: fairgate user change {caller.name} --unix-name NAME"
         if False not in needs:
-            raise Forbidden(f"You have no Unix account, which the nodes of {where} need. {fix}")
-        reading.warnings.append(
-            f"You have no Unix account, which some nodes of {where} need. {fix}"
-        )
+            raise refusal(tx, caller, f"the nodes of {where} need")
+        reading.warnings.append(refusal(tx, caller, f"some nodes of {where} need").message)
+
+
+def refusal(tx: Tx, caller: Caller, who_needs: str) -> Forbidden:
+    fix = f"Ask {_admins(tx)} to run: fairgate user change {caller.name} --unix-name NAME"
+    return Forbidden(f"You have no Unix account, which {who_needs}. {fix}")
 
 
 def _admins(tx: Tx) -> str:

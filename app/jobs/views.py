@@ -1,20 +1,22 @@
 """Reads jobs. Everyone signed in sees the queue; private fields are for the owner and admins."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, or_, select
 
 from app.engine.model import Allocation
 from app.formats import hostlist
 from app.formats.errors import FormatError
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
-from app.jobs import arrays, holdings, lookup, reasons, states
+from app.inventory.slurm_link import SLURM
+from app.jobs import arrays, holdings, lookup, reasons, slurm_orders, states
 from app.jobs.environment import task_count
-from app.jobs.models import OWN_SOURCE, attempts, job_events, jobs, submissions
+from app.jobs.models import OWN_SOURCE, attempts, job_events, jobs, slurm_jobs, submissions
 from app.jobs.schemas import (
     PRIVATE_FIELDS,
     AllocationView,
@@ -49,6 +51,8 @@ _ASKED = select(*submissions.c["id", "resolved", "warnings", "throttle", "synthe
     among(submissions.c.id)
 )
 _NODE_LISTS = select(*attempts.c["id", "node_list"]).where(among(attempts.c.id))
+_MIRRORED = select(*slurm_jobs.c["id", "details", "estimate_s"]).where(among(slurm_jobs.c.id))
+_SEARCHED_ID = re.compile(r"(?:slurm:)?([0-9]{1,18})([_+][0-9]{1,9})?")
 _MAX_HOSTS = 10_000
 _OWN_COLUMNS = (
     *("id", "label", "source", "name", "user", "account", "partition", "state", "reason", "nice"),
@@ -69,6 +73,14 @@ def views_by_id(tx: Tx, readers: Mapping[int, Caller]) -> dict[int, JobView]:
     """Each job as its own reader may see it."""
     rows = tx.run_among(_BY_ID, readers).all()
     return {view.id: view for view in views_of(tx, rows, readers)}
+
+
+def as_its_owner_sees(tx: Tx, job_id: int) -> JobView:
+    owner = tx.run(
+        select(users).join(jobs, jobs.c.user_id == users.c.id).where(jobs.c.id == job_id)
+    )
+    row = owner.one()
+    return get_job(tx, Caller(row.id, row.name, row.role), str(job_id))
 
 
 def list_jobs(
@@ -157,7 +169,7 @@ def _conditions(chosen: JobFilter) -> list[ColumnElement[bool]]:
     if chosen.partition:
         conditions.append(lookup.in_partition(chosen.partition))
     if chosen.name:
-        conditions.append(jobs.c.name.icontains(chosen.name, autoescape=True))
+        conditions.append(or_(*_searched_for(chosen.name)))
     if chosen.array_id:
         conditions.append(jobs.c.submission_id == chosen.array_id)
     if chosen.since:
@@ -165,6 +177,17 @@ def _conditions(chosen: JobFilter) -> list[ColumnElement[bool]]:
     if chosen.until:
         conditions.append(jobs.c.submitted_at < chosen.until)
     return conditions
+
+
+def _searched_for(text: str) -> list[ColumnElement[bool]]:
+    """A part of its name, or its id here or in Slurm."""
+    ways = [jobs.c.name.icontains(text, autoescape=True)]
+    if named := _SEARCHED_ID.fullmatch(text):
+        ways.append(jobs.c.label.in_([text, f"{SLURM}:{text}"]))
+        if not named[2]:
+            mirrored = select(slurm_jobs.c.id).where(lookup.known_in_slurm_as(int(named[1])))
+            ways.append(jobs.c.id.in_(mirrored))
+    return ways
 
 
 def views_of(
@@ -203,7 +226,9 @@ def _whole_views(
     held = holdings.of_attempts(tx, placed)
     outside = [row.attempt_id for row in rows if row.source != OWN_SOURCE]
     listed = dict(tx.run_among(_NODE_LISTS, outside).all()) if outside else {}
-    pending = [row for row in rows if row.state == "pending"]
+    in_slurm = [row.id for row in rows if row.source == SLURM]
+    mirrored = {each.id: each for each in tx.run_among(_MIRRORED, in_slurm)} if in_slurm else {}
+    pending = [row for row in rows if row.state == "pending" and row.source == OWN_SOURCE]
     waits = reasons.of_pending(tx, pending, asked, just_stored=just_stored)
     amended = lookup.amendments_of(tx, rows)
     views = []
@@ -215,6 +240,9 @@ def _whole_views(
             fields["synthetic"] = submission.synthetic
             fields["array_throttle"] = submission.throttle
             fields["dependency"] = submission.resolved.get("dependency")
+        seen = mirrored.get(row.id)
+        if seen:
+            fields |= _as_recorded(row) | seen.details
         private = lookup.may_read_private(readers[row.id], row.user_id)
         if not private:
             fields |= dict.fromkeys(PRIVATE_FIELDS)
@@ -230,7 +258,11 @@ def _whole_views(
             "elapsed_s": _elapsed_s(row, tx.now),
             "node_names": [],
         }
-        if row.attempt_id in listed:
+        if private and row.reason == slurm_orders.REFUSED and request:
+            fields["reason"] = "\n".join([row.reason, *request.warnings[-1:]])
+        if seen and seen.estimate_s and row.state == "pending":
+            fields["estimated_start"] = max(datetime.fromtimestamp(seen.estimate_s, UTC), tx.now)
+        if row.attempt_id in listed and row.state not in states.WAITING:
             fields["node_names"] = _host_names(listed[row.attempt_id])
         elif row.attempt_id in held:
             fields |= _as_placed(row, held[row.attempt_id], fields)

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import Annotated, Literal
 
+from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
@@ -11,8 +12,9 @@ from app.accounting import usage
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.jobs import control, output, processes, use, views
+from app.jobs.models import OWN_SOURCE
 from app.jobs.processes import NewSignal
-from app.jobs.schemas import JobFilter
+from app.jobs.schemas import JobFilter, JobView
 from app.pages import use_charts
 from app.pages.access import Who
 from app.pages.forms import Form, Posted
@@ -20,44 +22,46 @@ from app.pages.queue import Tally
 from app.pages.rendering import is_refresh, link, redirect, render
 from app.pages.tail import Tail, read_tail
 from app.platform.database import Tx
-from app.platform.errors import NotFound
+from app.platform.errors import NotFound, Refusal
 from app.platform.tables import MAX_ID
 from app.scheduling import why
 from app.scheduling.schemas import Why
+from app.web import job_output, slurm
 from app.web.context import Context, Ctx
 
 router = APIRouter(prefix="/jobs/{reference}")
 
+_FIRST_OUTPUT_S = 3
 _ACTIONS = {"hold": control.hold, "release": control.release, "cancel": control.cancel}
 
 
 @router.get("")
-def show_job(reference: str, request: Request, caller: Who, context: Ctx) -> Response:
-    return job_page(request, caller, context, reference)
+async def show_job(reference: str, request: Request, caller: Who, context: Ctx) -> Response:
+    wait_s = 0 if is_refresh(request) else _FIRST_OUTPUT_S
+    unread = await slurm.fetch_output(context, caller, reference, wait_s)
+    return await to_thread.run_sync(job_page, request, caller, context, reference, None, unread)
 
 
 @router.get("/tail")
-def follow_output(
+async def follow_output(
     reference: str,
     caller: Who,
     context: Ctx,
     attempt: int = 0,
     offset: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
 ) -> Tail:
-    with context.database.read() as tx:
-        found = output.open_output(tx, context.blobs, caller, reference)
-    return read_tail(found, attempt, offset)
+    found, _ = await job_output.open_latest(context, caller, reference, None, wait_s=0)
+    return await to_thread.run_sync(read_tail, found, attempt, offset)
 
 
 @router.get("/output")
-def download_output(
+async def download_output(
     reference: str,
     caller: Who,
     context: Ctx,
     attempt: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
 ) -> Response:
-    with context.database.read() as tx:
-        found = output.open_output(tx, context.blobs, caller, reference, attempt)
+    found = await job_output.open_whole(context, caller, reference, attempt)
     name = re.sub("[^A-Za-z0-9_]", "-", reference)
     headers = {
         "Content-Length": str(found.size_bytes),
@@ -78,7 +82,7 @@ def signal_job(
 
 
 @router.post("/{action}")
-def act_on_job(
+async def act_on_job(
     reference: str,
     action: Literal["hold", "release", "cancel"],
     request: Request,
@@ -87,24 +91,32 @@ def act_on_job(
     form: Posted,
 ) -> Response:
     """An array's id stands for all of its tasks, and a task's label for that one."""
-    with form.checking(), context.database.write() as tx:
-        _ACTIONS[action](tx, caller, reference)
-        return redirect(address_of(tx, caller, reference))
-    return job_page(request, caller, context, reference, form)
+    with form.checking():
+        return redirect(_address(await slurm.act(context, caller, reference, _ACTIONS[action])))
+    return await to_thread.run_sync(job_page, request, caller, context, reference, form)
 
 
 def address_of(tx: Tx, caller: Caller, reference: str) -> str:
     """The page of the job, or of the whole array, that a reference stands for."""
-    job = views.get_job(tx, caller, reference)
+    return _address(views.get_job(tx, caller, reference))
+
+
+def _address(job: JobView) -> str:
     return link("/jobs", array_id=job.array_id) if job.array_states else f"/jobs/{job.label}"
 
 
 def job_page(
-    request: Request, caller: Caller, context: Context, reference: str, form: Form | None = None
+    request: Request,
+    caller: Caller,
+    context: Context,
+    reference: str,
+    form: Form | None = None,
+    unread: Refusal | None = None,
 ) -> Response:
     with context.database.read() as tx:
         job = views.get_job(tx, caller, reference)
         private = caller.is_admin or caller.name == job.user
+        exact = str(job.id) if job.array_id is None else job.label
         script = tail = array = None
         written = output.open_output(tx, context.blobs, caller, reference) if private else None
         if written and not is_refresh(request):
@@ -113,10 +125,11 @@ def job_page(
                 script = views.get_script(tx, caller, reference)
         if job.array_id:
             array = Tally(views.count_by_state(tx, JobFilter(array_id=job.array_id)))
-        waits = why.explain(tx, job.label) if job.state == "pending" else None
+        waits = why.explain(tx, exact) if job.state == "pending" else None
         attempts, used = views.list_attempts(tx, reference), use.of_job(tx, reference)
         held = attempts[-1].allocations if attempts else []
         has_processes = private and job.state == "running" and job.os == "linux" and not job.mock
+        has_processes &= job.source == OWN_SOURCE
         return render(
             request,
             tx,
@@ -129,6 +142,7 @@ def job_page(
             private=private,
             script=script,
             tail=tail,
+            unread=unread.message if unread else written and written.problem,
             may_manage=views.may_manage(tx, caller, reference),
             attempts=attempts,
             used=used,

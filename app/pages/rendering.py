@@ -15,6 +15,7 @@ from app.pages.forms import Form
 from app.platform.database import Tx
 from app.platform.errors import Refusal
 from app.platform.resources import TEMPLATES
+from app.slurm import views as slurm_views
 from app.web.problems import headers_for
 
 REFRESH_HEADER = "X-Refresh"
@@ -84,6 +85,7 @@ def render(
         "site": tx and site.find_site(tx),
         "now": tx and tx.now.astimezone(site.zone(tx)),
         "visitor": tx and access.find_visitor(request, tx),
+        "slurm": tx and slurm_views.freshness(tx),
         "refreshing": is_refresh(request),
         "path": request.url.path,
         "query": query,

@@ -28,6 +28,7 @@ from app.pages import (
     reports,
     reservations,
     sign_in,
+    slurm,
     storage,
     submit,
     switches,
@@ -47,7 +48,7 @@ for page in (
     *(sign_in, home, queue, submit, job_change, job),
     *(partitions, nodes, agents, policy, reservations, usage, profile, people),
     *(fairshare, calculators, lab_management, ledger, switches, storage, billing),
-    *(long_work, imports, reports, trials, emergencies),
+    *(long_work, imports, reports, trials, emergencies, slurm),
 ):
     router.include_router(page.router, dependencies=[Depends(signed_in)])
 

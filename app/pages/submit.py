@@ -19,6 +19,7 @@ from app.pages.forms import Form, Posted
 from app.pages.rendering import is_refresh, redirect, render
 from app.platform.database import Database
 from app.scheduling import partitions, preview
+from app.web import slurm
 from app.web.context import Ctx, Db
 
 router = APIRouter()
@@ -65,7 +66,7 @@ async def submit_job(request: Request, caller: Who, context: Ctx, form: Posted) 
     asked = await to_thread.run_sync(_read, form)
     if asked and not form["preview"]:
         with form.checking(*_FIELDS, aliases=_SHOWN_AT):
-            job = await context.submit(Submit(caller, asked, _key(form, asked)))
+            job = await slurm.submit(context, Submit(caller, asked, _key(form, asked)))
             return redirect(f"/jobs/{job.id}")
     return await to_thread.run_sync(_page, request, caller, context.database, form, asked)
 

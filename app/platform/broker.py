@@ -13,7 +13,7 @@ from kombu import Queue
 from kombu.transport.redis import Channel
 
 from app.platform.errors import StartupError, first_line
-from app.platform.wakeups import BULK, EVERYTHING, SCHEDULE, TASK_TOPICS, task_name
+from app.platform.wakeups import BULK, EVERYTHING, SCHEDULE, SLURM_TOPICS, TASK_TOPICS, task_name
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,12 @@ _QUEUED_FOR_S = 2
 MESSAGE_LIFE_S = 60
 """Of a task's message. After a long outage a worker has no use for the pile of them."""
 
+QUEUES = ("schedule", "io", "bulk", "slurm")
+_ROUTES = {SCHEDULE: "schedule", BULK: "bulk", **dict.fromkeys(SLURM_TOPICS, "slurm")}
+
 CELERY_SETTINGS: dict[str, Any] = {
-    "task_queues": [Queue(name, routing_key=name) for name in ("schedule", "io", "bulk")],
-    "task_routes": {task_name(SCHEDULE): {"queue": "schedule"}, task_name(BULK): {"queue": "bulk"}},
+    "task_queues": [Queue(name, routing_key=name) for name in QUEUES],
+    "task_routes": {task_name(topic): {"queue": queue} for topic, queue in _ROUTES.items()},
     "task_default_queue": "io",
     # A task only says "look now". What it finds and what it does are in the database.
     "task_ignore_result": True,

@@ -138,6 +138,10 @@ class Settings(BaseSettings):
     """How long an agent may say nothing before its nodes take no new work."""
     node_grace_s: Annotated[float, Field(ge=1, le=30 * 86400)] = 300
     """How long an agent may say nothing before its jobs are given up."""
+    slurm_poll_s: Annotated[float, Field(ge=0.2, le=3600)] = 5
+    """The least time between two cycles of the mirror."""
+    slurm_history_days: Annotated[int, Field(ge=0, le=10_000)] = 90
+    """How far back the mirror begins."""
 
     embedded: bool = False
     """Set by the embedded runner, which runs the agents of the mock and local nodes itself."""

@@ -16,7 +16,11 @@ BILL = "bill"
 STEER = "steer"
 BULK = "bulk"
 SWEEP = "sweep"
-TASK_TOPICS = frozenset({SCHEDULE, CHARGE, SWITCH, POWER, STORAGE, BILL, STEER, BULK, SWEEP})
+MIRROR = "slurm_mirror"
+ORDER = "slurm_order"
+READ = "slurm_read"
+SLURM_TOPICS = frozenset({MIRROR, ORDER, READ})
+TASK_TOPICS = SLURM_TOPICS | {SCHEDULE, CHARGE, SWITCH, POWER, STORAGE, BILL, STEER, BULK, SWEEP}
 """These start a Celery task. Every other topic ends a long poll in the API."""
 EVERYTHING = "*"
 

@@ -60,7 +60,7 @@ def everything(tx: Tx) -> Iterator[Change]:
     yield GrantsSet(grants.ahead(tx))
     yield from map(AccountSet, standing.load(tx).values())
     yield scores(tx)
-    pending = select(jobs.c.id).where(jobs.c.state == "pending")
+    pending = select(jobs.c.id).where(jobs.c.state == "pending", jobs.c.source == OWN_SOURCE)
     yield from changed(tx, None, {*tx.run(pending).scalars(), *tx.run(_PLACED).scalars()})
 
 

@@ -15,6 +15,7 @@ from app.inventory import nodes as node_service
 from app.inventory.boots import usual_reboot_s
 from app.inventory.models import nodes, partition_nodes, partitions
 from app.inventory.schemas import NodeChange
+from app.inventory.slurm_link import SLURM
 from app.jobs import holdings
 from app.jobs.models import allocations, attempts, jobs
 from app.platform.database import Record, Tx
@@ -26,11 +27,14 @@ from app.switching.views import under_way
 
 _HERE = (allocations.c.node_id == nodes.c.id, allocations.c.live)
 _BUSY = select(func.coalesce(func.sum(allocations.c.millicpus), 0)).where(*_HERE).scalar_subquery()
+_IN_SLURM = case((nodes.c.loan == "lent", None), else_=nodes.c.slurm_state)
+_IS_DRAINED = func.coalesce(_IN_SLURM, nodes.c.service) == "drained"
 _STATE = case(
     (nodes.c.service == "retired", "retired"),
     (nodes.c.held_as.is_not(None), nodes.c.held_as),
-    (nodes.c.service == "drained", case((_BUSY > 0, "draining"), else_="drained")),
-    (~nodes.c.online | (nodes.c.service == "down"), "down"),
+    (_IN_SLURM == "down", "down"),
+    (_IS_DRAINED, case((_BUSY > 0, "draining"), else_="drained")),
+    (_IN_SLURM.is_(None) & (~nodes.c.online | (nodes.c.service == "down")), "down"),
     (_BUSY == 0, "idle"),
     (nodes.c.cpus * 1000 > _BUSY, "mixed"),
     else_="allocated",
@@ -147,7 +151,8 @@ def _views(tx: Tx, rows: Sequence[Record]) -> list[NodeView]:
 
     def view(row: Record) -> NodeView:
         return NodeView(
-            **{**row._mapping, "reason": row.reason or _why_down(row)},
+            **{**row._mapping, "reason": _reason(row)},
+            manager=SLURM if row.slurm_state and row.loan != "lent" else "fairgate",
             allocated_cpus=round(sum(each.cpus for each in tenants[row.id]), 3),
             allocated_memory_mb=sum(each.memory_mb for each in tenants[row.id]),
             allocated_gpus=sum(len(each.gpu_indexes) for each in tenants[row.id]),
@@ -162,7 +167,9 @@ def _views(tx: Tx, rows: Sequence[Record]) -> list[NodeView]:
     return isolating(lambda some: [view(row) for row in some], rows)[0]
 
 
-def _why_down(row: Record) -> str | None:
-    if row.state != "down":
-        return None
+def _reason(row: Record) -> str | None:
+    if row.slurm_state and row.loan != "lent":
+        return str(row.slurm_reason) if row.slurm_reason else None
+    if row.reason or row.state != "down":
+        return str(row.reason) if row.reason else None
     return "Its agent is not reporting." if row.agent_id else "It has no agent yet."

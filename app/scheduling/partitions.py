@@ -25,14 +25,20 @@ from app.policy import references, versions
 from app.scheduling.schemas import PartitionView
 
 _RECENT_STARTS = 2000
+_USABLE = {
+    "fairgate": (nodes.c.online, nodes.c.service == "active"),
+    "slurm": (nodes.c.slurm_state == "up",),
+}
 
 
 def list_partitions(tx: Tx, caller: Caller) -> list[PartitionView]:
     site = catalog.load(tx)
     free = free_by_node(tx, site.nodes)
-    usable = set(
-        tx.run(select(nodes.c.name).where(nodes.c.online, nodes.c.service == "active")).scalars()
-    )
+    usable = {
+        manager: set(tx.run(select(nodes.c.name).where(*where)).scalars())
+        for manager, where in _USABLE.items()
+        if site.partitions_of(manager)
+    }
     load = _load(tx)
     waits = _waits(tx)
     policy = versions.rules_in_force(tx)
@@ -40,7 +46,8 @@ def list_partitions(tx: Tx, caller: Caller) -> list[PartitionView]:
     found = []
     for name, partition in site.partitions.items():
         members = [node for node in site.nodes.values() if name in node.partitions]
-        open_ = [node for node in members if node.name in usable and node.serves(name)]
+        open_ = [node for node in members if node.name in usable[partition.manager]]
+        open_ = [node for node in open_ if node.serves(name)]
         total = _gpus(members, {node.name: Free.all_of(node) for node in members})
         unheld = _gpus(members, free)
         found.append(
@@ -49,7 +56,7 @@ def list_partitions(tx: Tx, caller: Caller) -> list[PartitionView]:
                 nodes=hostlist.fold(node.name for node in members),
                 node_count=len(members),
                 usable_node_count=len(open_),
-                mock=bool(members) and all(node.mock for node in members),
+                mock=partition.manager != "slurm" and {node.mock for node in members} == {True},
                 permitted=_admits(policy, own, name)
                 and (caller.is_admin or site.demo or any(not node.local for node in members)),
                 preemptible=policy.partitions.get(name, ORDINARY).preemptible,

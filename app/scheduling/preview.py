@@ -9,7 +9,7 @@ from app.engine import blockers
 from app.engine.forecast import Turn
 from app.identity.caller import Caller
 from app.inventory import catalog
-from app.jobs import admission, reading, reasons
+from app.jobs import admission, handover, reading, reasons
 from app.jobs.admission import Admitted
 from app.jobs.schemas import JobRequest
 from app.platform import counters
@@ -24,12 +24,13 @@ _MAX_PARTITIONS = 30
 def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
     asked = reading.read(request)
     options = asked.options.model_copy()  # admission changes them
-    admitted = admission.admit(tx, caller, asked)
+    admitted = handover.admit(tx, caller, asked)
     turn, is_urgent = _turn(tx, admitted)
     if _is_now(turn) and not (is_urgent or admitted.array):
         admitted = replace(admitted, surcharge=None)
     elsewhere = []
-    for name in islice(catalog.load(tx).partitions, _MAX_PARTITIONS):
+    own = [] if admitted.for_slurm else catalog.load(tx).partitions_of("fairgate")
+    for name in islice((each.name for each in own), _MAX_PARTITIONS):
         there, its_turn = admitted, turn
         if (name,) != admitted.shape.partitions:
             moved = options.model_copy(update={"partition": name})
@@ -53,7 +54,8 @@ def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
     extra = admitted.surcharge
     most = limit_s and rate * (limit_s + (extra.adds_s(tx.now, limit_s) if extra else 0))
     cost = most and most * (admitted.resolved.array_size or 1)
-    lab = standings.current(tx).what_if(admitted.owner.account)
+    now = (admitted.for_slurm and standings.in_slurm(tx)) or standings.current(tx)
+    lab = now.what_if(admitted.owner.account)
     price = compute.quote(tx, admitted)
     quote = Quote(
         starts_now=_is_now(turn),
@@ -69,7 +71,7 @@ def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
         total_cost=price.for_all_tasks,
         emergency_id=extra.emergency_id if extra else None,
         surcharge_percent=extra.percent if extra else 0,
-        score=lab.score(),
+        score=now.scores[admitted.owner.account, ""] if now.from_slurm else lab.score(),
         score_after=None if cost is None else lab.after_using(cost),
     )
     return Preview(job=admitted.resolved, warnings=admitted.warnings, quote=quote)
@@ -79,6 +81,8 @@ def _turn(tx: Tx, admitted: Admitted) -> tuple[Turn, bool]:
     """With whether it would go under an emergency's grant."""
     if admitted.resolved.hold:
         return Turn(None, blockers.Blocker("held")), False
+    if admitted.for_slurm:
+        return Turn(None, blockers.Blocker("resources")), False
     if admitted.resolved.dependency:
         return Turn(None, blockers.Blocker("dependency", admitted.resolved.dependency[:200])), False
     job = scene.as_waiting(admitted, counters.current(tx, "job") + 1, tx.now.timestamp())
@@ -91,6 +95,8 @@ def _is_now(turn: Turn) -> bool:
 
 
 def _reason(tx: Tx, admitted: Admitted, turn: Turn) -> str:
+    if admitted.for_slurm:
+        return "Slurm judges it once it is submitted, and then says when it should start."
     labels = reasons.labels_for(tx, [turn.blocker])
     when, now = catalog.load(tx).moment, tx.now.timestamp()
     return blockers.sentence(turn.blocker, admitted.shape, labels, when, now=now)

@@ -33,6 +33,10 @@ class NodeView(BaseModel):
     reason: str | None
     in_service: bool
     """False once it is drained, retired or marked down, until an admin resumes it."""
+    manager: str
+    """Who places jobs on it now: `fairgate` or `slurm`."""
+    loan: str | None
+    """Of a dual-boot node that Slurm lends: `granted`, `lent` or `returning`."""
     os: str
     bootable: list[str]
     cpus: int

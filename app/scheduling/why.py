@@ -10,10 +10,11 @@ from app.engine.blockers import Blocker
 from app.engine.changes import JobWaiting
 from app.identity.models import accounts, users
 from app.inventory import catalog
+from app.inventory.slurm_link import SLURM
 from app.jobs import dependencies, lookup, reasons, states
 from app.jobs.models import jobs, submissions
 from app.platform.database import Record, Tx
-from app.scheduling import advice, notices, scene
+from app.scheduling import advice, notices, scene, slurm_waits
 from app.scheduling.schemas import PriorityTerm, Why
 
 _MAX_FOLLOWED = 100
@@ -35,7 +36,9 @@ def explain(tx: Tx, reference: str) -> Why:
         chosen = _JOB.where(jobs.c.submission_id == found.id).order_by(~waits, jobs.c.id).limit(1)
     job = tx.run(chosen).one()
     why = Why(id=job.id, label=job.label, state=job.state, reason=job.reason or "")
-    if job.state == "held":
+    if job.source == SLURM and job.state in states.WAITING:
+        slurm_waits.fill_in(tx, why, job)
+    elif job.state == "held":
         why.blocker = "held"
     elif job.state != "pending":
         plain = "It has ended" if job.state in states.ENDED else "It has its nodes"

@@ -14,8 +14,8 @@ from app.formats import hostlist
 from app.identity import accounts, users
 from app.identity.caller import Caller
 from app.identity.schemas import AccountChange, AccountSpec, UserChange, UserSpec
-from app.inventory import catalog, nodes, partitions, site
-from app.inventory.schemas import PartitionChange, SiteSpec
+from app.inventory import catalog, nodes, partitions, site, slurm_link
+from app.inventory.schemas import PartitionChange, SiteSpec, SlurmSpec
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, Refusal
 from app.policy import references, versions
@@ -73,6 +73,8 @@ class _Application:
     def apply_site(self) -> None:
         if (spec := self.wanted.site) and self._differs("site", spec.name, self.now.site, spec):
             site.change_site(self.tx, self.caller, SiteSpec(**spec.model_dump()))
+        if (slurm := self.wanted.slurm) and self._differs("slurm", "link", self.now.slurm, slurm):
+            slurm_link.configure(self.tx, self.caller, SlurmSpec(**slurm.model_dump()))
 
     def apply_nodes(self) -> None:
         seen: set[str] = set()
@@ -104,6 +106,9 @@ class _Application:
         for index, entry in enumerate(entries):
             spec, old = entry.spec(), self.now.partitions.get(entry.name)
             spec.nodes = hostlist.fold(set(hostlist.expand(spec.nodes)) - self.now.retired)
+            if old and spec.manager == slurm_link.SLURM:  # what is not stated is Slurm's to say
+                unstated = [name for name in partitions.SET_BY_SLURM if not getattr(spec, name)]
+                spec = spec.model_copy(update={name: getattr(old, name) for name in unstated})
             with self._blaming("partitions", index):
                 if not self._differs("partition", spec.name, old, spec):
                     continue

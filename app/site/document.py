@@ -24,6 +24,7 @@ from app.inventory.schemas import (
     PartitionSpec,
     Seconds,
     SiteSpec,
+    SlurmSpec,
     Systems,
 )
 from app.platform.errors import Invalid
@@ -130,6 +131,7 @@ _MANY: Any = Field(default_factory=list, max_length=MAX_ENTRIES)
 
 class Document(Input):
     site: SiteSpec | None = None
+    slurm: SlurmSpec | None = None
     nodes: Annotated[list[NodeEntry], _MANY]
     partitions: Annotated[list[PartitionEntry], _MANY]
     users: Annotated[list[UserSpec], _MANY]

@@ -15,9 +15,9 @@ from app.identity.caller import Caller
 from app.identity.models import accounts, users
 from app.identity.schemas import AccountSpec, UserSpec
 from app.inventory import nodes as node_service
-from app.inventory import partitions, site
+from app.inventory import partitions, site, slurm_link
 from app.inventory.models import nodes
-from app.inventory.schemas import NodeSpec, PartitionSpec, SiteSpec
+from app.inventory.schemas import NodeSpec, PartitionSpec, SiteSpec, SlurmSpec
 from app.platform.database import Tx
 from app.policy import versions
 from app.policy.schemas import Policy
@@ -29,6 +29,7 @@ from app.storage.schemas import StorageTierSpec
 @dataclass(frozen=True)
 class Snapshot:
     site: SiteSpec
+    slurm: SlurmSpec | None
     nodes: dict[str, NodeSpec]
     retired: set[str]
     partitions: dict[str, PartitionSpec]
@@ -47,6 +48,7 @@ def take_snapshot(tx: Tx) -> Snapshot:
     )
     return Snapshot(
         site=SiteSpec.model_construct(**site.get_site(tx).model_dump()),
+        slurm=slurm_link.spec_of(link) if (link := slurm_link.find(tx)) else None,
         nodes={row.name: node_service.spec_of(row) for row in node_rows},
         retired={row.name for row in node_rows if row.service == "retired"},
         partitions={spec.name: spec for spec in partitions.list_specs(tx)},
@@ -77,6 +79,7 @@ def export_site(tx: Tx, caller: Caller) -> str:
         "storage_tiers": [_entry(spec) for spec in now.storage_tiers.values()],
     }
     parts = [tomli_w.dumps({"site": now.site.model_dump()})]
+    parts += [tomli_w.dumps({"slurm": now.slurm.model_dump()})] if now.slurm else []
     parts += [
         f"[[{kind}]]\n{tomli_w.dumps(e)}" for kind, entries in tables.items() for e in entries
     ]

@@ -4,7 +4,7 @@ from sqlalchemy import select
 
 from app.identity import audit
 from app.identity.caller import Caller
-from app.inventory import nodes
+from app.inventory import nodes, slurm_link
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound
 from app.switching import records
@@ -28,6 +28,8 @@ def switch(tx: Tx, caller: Caller, name: str, asked: NewSwitch) -> None:
             row = None
     if row is None and node.os != asked.os:
         _check_can_reboot(node)
+        if node.slurm_state and node.loan != "lent":
+            slurm_link.require(tx, "nodes")
         cause = f"Asked for by {caller.name}" + (f": {asked.reason}" if asked.reason else ".")
         records.add(tx, node, asked.os, requested_by=caller.name, cause=cause, due=True)
         nodes.set_fields(tx, {node.id: {"held_as": "draining"}})

@@ -66,6 +66,8 @@ class _Switch:
         tx, row, node = self.tx, self.row, self.node
         if obstacle := self._obstacle():
             records.end(tx, row, "dropped", problem=obstacle)
+        elif node.slurm_state and node.loan != "lent":
+            return False  # a reboot job waits for it, in Slurm's queue
         elif busy:
             if row.state != "draining":
                 records.change(tx, row, state="draining")

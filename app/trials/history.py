@@ -14,7 +14,7 @@ from app.formats.workload import UNLIMITED, TraceJob
 from app.identity.models import accounts, users
 from app.inventory import site
 from app.jobs import lookup
-from app.jobs.models import OWN_SOURCE, attempts, jobs, submissions
+from app.jobs.models import IMPORTED_SOURCES, attempts, jobs, submissions
 from app.platform.database import Tx
 from app.platform.errors import Invalid
 from app.trials.schemas import USUAL_DAYS, NewTrial
@@ -122,7 +122,7 @@ def stock(tx: Tx) -> list[Stock]:
     query = select(*origin, func.count(), func.min(at), func.max(at)).where(_RAN).group_by(*origin)
     rows, found = tx.run(query).all(), []
     for imported in (False, True):
-        if its := [row for row in rows if (row.source != OWN_SOURCE) == imported]:
+        if its := [row for row in rows if (row.source in IMPORTED_SOURCES) == imported]:
             days = [moment.astimezone(zone).date() for row in its for moment in row[3:]]
             names = {_first(row.partition) for row in its}
             found.append(Stock(imported, sum(row[2] for row in its), min(days), max(days), names))
@@ -177,7 +177,7 @@ def _chosen(asked: NewTrial, period: Period) -> tuple[ColumnElement[bool], ...]:
 
 
 def _whose(asked: NewTrial) -> ColumnElement[bool]:
-    own = jobs.c.source == OWN_SOURCE
+    own = jobs.c.source.not_in(IMPORTED_SOURCES)
     return {"all": true(), "own": own, "imported": ~own}[asked.history]
 
 

@@ -80,7 +80,10 @@ def of_site(tx: Tx, terms: Terms) -> Setup:
     present = [each for each in catalog.node_changes(tx) if isinstance(each, NodeSet)]
     return Setup(
         terms,
-        {each.node.name: replace(each.node, os=each.node.bootable[0]) for each in present},
+        {
+            each.node.name: replace(each.node, os=each.node.bootable[0], slurm=False)
+            for each in present
+        },
         [Account(name, each.above) for name, each in sorted(standing.load(tx).items())],
         # An account that an import made may have none, and could then never be ranked.
         {name: n or 1 for name, n in tx.run(select(accounts.c.name, accounts.c.shares))},

@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from app.formats import hostlist
 from app.identity.caller import Caller
-from app.inventory import partitions
+from app.inventory import catalog, partitions
 from app.inventory.nodes import QUEUE_LOCK
 from app.inventory.schemas import PartitionChange, PartitionSpec
 from app.platform.database import Tx
@@ -115,7 +116,7 @@ def put_in_force(tx: Tx, caller: Caller, changes: Sequence[Change]) -> None:
     new = changed(old, changes)
     for name, each in new.partitions.items():
         if name not in old.partitions:
-            partitions.create_partition(tx, caller, PartitionSpec(name=name, **each.model_dump()))
+            partitions.create_partition(tx, caller, _new_partition(tx, name, each))
         elif fields := {k: v for k, v in each if v != getattr(old.partitions[name], k)}:
             partitions.change_partition(tx, caller, name, PartitionChange(**fields))
     for name, price in new.storage.items():
@@ -125,6 +126,16 @@ def put_in_force(tx: Tx, caller: Caller, changes: Sequence[Change]) -> None:
         versions.adopt(tx, caller, new.policy)
     for name in old.partitions.keys() - new.partitions.keys():
         remove_partition(tx, caller, name)
+
+
+def _new_partition(tx: Tx, name: str, given: PartitionChange) -> PartitionSpec:
+    """One that is made of Slurm's nodes can only be Slurm's, and waits for slurm.conf."""
+    known = catalog.load(tx).nodes
+    members = [known[each] for each in hostlist.expand(given.nodes) if each in known]
+    fields = given.model_dump()
+    if members and not any(node.systems for node in members):
+        fields |= {"manager": "slurm", "dedicated": False}
+    return PartitionSpec(name=name, **fields)
 
 
 def _plain(terms: Terms) -> dict[str, Any]:

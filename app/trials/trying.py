@@ -11,7 +11,7 @@ from app.platform.database import Database, Tx
 from app.platform.errors import Invalid
 from app.policy import references, versions
 from app.policy.prices import Prices
-from app.trials import costs, findings, history, machines, terms, workload
+from app.trials import baseline, costs, findings, history, machines, terms, workload
 from app.trials.costs import Books
 from app.trials.machines import Setup
 from app.trials.options import TODAY, Bench, Option, known_partition
@@ -63,7 +63,9 @@ def answer(database: Database, asked: NewTrial, progress: Progress) -> Result:
     with database.read() as tx:
         if asked.question == "storage":
             return storage.answer(tx, asked)
-        survey, site = history.survey(tx, asked), machines.of_site(tx, terms.in_force(tx))
+        survey = history.survey(tx, asked)
+        in_slurm = baseline.is_slurms(tx, survey.partitions)
+        site = baseline.setup(tx, in_slurm=in_slurm)
         pasts = history.read(
             tx, asked, survey, lambda p: progress(p * _READING, "Reading the jobs")
         )
@@ -93,14 +95,14 @@ def answer(database: Database, asked: NewTrial, progress: Progress) -> Result:
     # The options are not known until today's rules have been replayed.
     first = (1 - _READING) / (1 + max(len(asked.sweep), 2))
     today = Option(TODAY, setup)
-    baseline = run(today, _READING, first)
-    bench = Bench(asked, site, setup, jobs, books, baseline)
+    as_it_is = run(today, _READING, first)
+    bench = Bench(asked, site, setup, jobs, books, as_it_is, [baseline.ASSUMPTION] * in_slurm)
     options = [each for each in options_of(bench) if _differs(each, setup)]
-    outcomes = [_outcome(today, jobs.jobs, baseline, books)]
+    outcomes = [_outcome(today, jobs.jobs, as_it_is, books)]
     share = (1 - _READING - first) / max(len(options), 1)
     for number, option in enumerate(options):
         same = _schedules_alike(option, setup)
-        found = baseline if same else run(option, _READING + first + number * share, share)
+        found = as_it_is if same else run(option, _READING + first + number * share, share)
         outcomes.append(_outcome(option, jobs.jobs, found, books))
     return _result(bench, outcomes, version)
 

@@ -38,7 +38,7 @@ class Context:
         self.listeners = Listeners()
         self.find_caller = Batcher(self._find_callers)
         self.find_agent = Batcher(self._find_agents)
-        self.submit = Batcher(self._submit, linger_s=0.02)
+        self.store = Batcher(self._submit, linger_s=0.02)
         self.report = Batcher(self._report)
 
     def _find_callers(self, secrets: list[str]) -> list[Caller | None]:

@@ -236,6 +236,7 @@ def upgrade() -> None:
         sa.Column("overcommit_for_gpus", sa.Boolean(), nullable=False),
         sa.Column("dedicated", sa.Boolean(), nullable=False),
         sa.Column("manager", sa.String(), nullable=False),
+        sa.Column("wanted", sa.JSON(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_partitions")),
         sa.UniqueConstraint("name", name=op.f("uq_partitions_name")),
     )
@@ -324,6 +325,56 @@ def upgrade() -> None:
         sa.Column("demo", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_site")),
     )
+    op.create_table(
+        "slurm_facts",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_slurm_facts")),
+    )
+    op.create_table(
+        "slurm_link",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("attached_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("allow", sa.JSON(), nullable=False),
+        sa.Column("discover", sa.Boolean(), nullable=False),
+        sa.Column("boosts", sa.JSON(), nullable=False),
+        sa.Column("next_cycle_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("settings_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("problem", sa.String(), nullable=True),
+        sa.Column("read_from", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("read_to", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("window_s", sa.Integer(), nullable=True),
+        sa.Column("is_behind", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_slurm_link")),
+    )
+    op.create_table(
+        "slurm_orders",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("open", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("sent_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("absent_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_slurm_orders")),
+    )
+    with op.batch_alter_table("slurm_orders", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_slurm_orders_created_at"), ["created_at"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_slurm_orders_job_id"), ["job_id"], unique=False)
+        batch_op.create_index(
+            "ix_slurm_orders_open",
+            ["id"],
+            unique=False,
+            sqlite_where=sa.text("open = 1"),
+            postgresql_where=sa.text("open"),
+        )
+
     op.create_table(
         "storage_changes",
         sa.Column("month", sa.Date(), nullable=False),
@@ -542,6 +593,9 @@ def upgrade() -> None:
         sa.Column("pinned", sa.Boolean(), nullable=False),
         sa.Column("learned_reboot_s", sa.Float(), nullable=True),
         sa.Column("held_as", sa.String(), nullable=True),
+        sa.Column("slurm_state", sa.String(), nullable=True),
+        sa.Column("slurm_reason", sa.String(), nullable=True),
+        sa.Column("loan", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_nodes_agent_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
         sa.UniqueConstraint("name", name=op.f("uq_nodes_name")),
@@ -911,7 +965,7 @@ def upgrade() -> None:
         sa.Column("warnings", sa.JSON(), nullable=False),
         sa.Column("environment", sa.JSON(), nullable=False),
         sa.Column("login", sa.Boolean(), nullable=False),
-        sa.Column("script", sa.String(), nullable=False),
+        sa.Column("script", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_submissions_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_submissions")),
         sa.UniqueConstraint(
@@ -1280,6 +1334,44 @@ def upgrade() -> None:
     with op.batch_alter_table("proposals", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_proposals_state"), ["state"], unique=False)
         batch_op.create_index(batch_op.f("ix_proposals_trial_id"), ["trial_id"], unique=False)
+
+    op.create_table(
+        "slurm_jobs",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("raw_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("unix_name", sa.String(), nullable=False),
+        sa.Column("submit_s", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("watched", sa.Boolean(), nullable=False),
+        sa.Column("digest", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("as_of", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("missing_since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("last_seen_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("code", sa.String(), nullable=True),
+        sa.Column("priority", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column(
+            "estimate_s", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True
+        ),
+        sa.Column("terms", sa.JSON(), nullable=True),
+        sa.Column("output_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("output_problem", sa.String(), nullable=True),
+        sa.Column(
+            "output_whole_of", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True
+        ),
+        sa.ForeignKeyConstraint(["id"], ["jobs.id"], name=op.f("fk_slurm_jobs_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_slurm_jobs")),
+    )
+    with op.batch_alter_table("slurm_jobs", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_slurm_jobs_number"), ["number"], unique=False)
+        batch_op.create_index(batch_op.f("ix_slurm_jobs_raw_id"), ["raw_id"], unique=False)
+        batch_op.create_index(
+            "ix_slurm_jobs_watched",
+            ["id"],
+            unique=False,
+            sqlite_where=sa.text("watched = 1"),
+            postgresql_where=sa.text("watched"),
+        )
 
     op.create_table(
         "allocations",

@@ -10,6 +10,7 @@ from tests.guards import (
     emergency_rules,
     imports_rules,
     reports_rules,
+    slurm_rules,
     steps_rules,
     storage_rules,
     trials_rules,
@@ -137,6 +138,7 @@ FEATURES = (
     reports_rules,
     trials_rules,
     emergency_rules,
+    slurm_rules,
 )
 """Each has rules of its own, and adds to the scene."""
 _REST |= {route: rule for each in FEATURES for route, rule in each.REST.items()}

@@ -6,6 +6,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from sqlalchemy import select
 
+from app.inventory import slurm_link
 from app.operations import queue
 from app.protocol import AttemptFact
 from app.site import setup
@@ -97,7 +98,8 @@ def sent_to_sign_in(response):
 
 
 @pytest.fixture
-def scene(cluster):
+def scene(cluster, monkeypatch):
+    monkeypatch.setattr(slurm_link, "is_root", lambda: False)
     return Scene(cluster)
 
 

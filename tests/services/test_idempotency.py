@@ -84,7 +84,7 @@ def test_the_express_lane_and_the_ordinary_route_answer_alike(cluster, owner):
 
 def submit_together(cluster, batch):
     async def together():
-        calls = map(cluster.app.state.context.submit, batch)
+        calls = map(cluster.app.state.context.store, batch)
         return await asyncio.gather(*calls, return_exceptions=True)
 
     return asyncio.run(together())

@@ -67,7 +67,7 @@ MALFORMED = (
     ("[policy]", "[[policy]]", "Line 34: ", "one pair of brackets"),
     ('nodes = "qg[01-16]"', 'nodes = "qg[01-17]"', "Line 17: ", "no node qg17. Add the node"),
     ("default = true", 'default_time = "8-0"', "Line 18: ", "longer than the maximum"),
-    ('manager = "fairgate"', 'manager = "slurm"', "Line 22: ", 'Set manager = "fairgate"'),
+    ('manager = "fairgate"', 'manager = "pbs"', "Line 22: ", "'fairgate' or 'slurm'"),
     (
         "[[accounts]]",
         '[[partitions]]\nname = "b"\ndefault = true\n[[accounts]]',

@@ -109,9 +109,9 @@ class Agent:
 
 
 class Cluster:
-    def __init__(self, database_url, folder, site=SITE, *, demo=False):
+    def __init__(self, database_url, folder, site=SITE, *, demo=False, clock=None):
         """The database is migrated and empty or, if `site` is None, has been through `set_up`."""
-        self.clock = Clock()
+        self.clock = clock or Clock()
         self.settings = Settings(data_dir=folder, database_url=database_url)
         self.database = Database(database_url, DirectWaker(), self.clock)
         (folder / "blobs").mkdir()

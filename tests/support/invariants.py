@@ -29,14 +29,17 @@ def check_invariants(database, *, steady_clock=True):
         ratios = _overcommit_ratios(tx)
     # Imported history has no events or allocations. `verify` holds its ledger to its runs.
     own = {job.id for job in every[jobs] if job.source == OWN_SOURCE}
+    mirrored = [job for job in every[jobs] if job.source == "slurm"]
+    _mirrored_jobs_agree_with_attempts(mirrored, every[attempts])
+    _allocations_agree_with_attempts(every[attempts], every[allocations])
     every[jobs] = [job for job in every[jobs] if job.id in own]
     every[attempts] = [attempt for attempt in every[attempts] if attempt.job_id in own]
-    _imported_jobs_are_never_billed(every[ledger], own)
+    _imported_jobs_are_never_billed(every[ledger], own | {job.id for job in mirrored})
     every[ledger] = [entry for entry in every[ledger] if entry.job_id in own]
     _jobs_agree_with_attempts(every[jobs], every[attempts])
     _events_replay_to_states(every[jobs], every[job_events])
-    _allocations_agree_with_attempts(every[attempts], every[allocations])
-    held = [each for each in every[allocations] if steady_clock or each.live]
+    placed = {attempt.id for attempt in every[attempts]}
+    held = [e for e in every[allocations] if e.attempt_id in placed and (steady_clock or e.live)]
     _nothing_is_given_twice(every[attempts], held, every[node_periods], ratios)
     _time_is_charged_once(every[attempts], every[ledger])
     assert audit.problems == []
@@ -64,6 +67,15 @@ def _jobs_agree_with_attempts(job_rows, attempt_rows):
     tries = Counter(attempt.job_id for attempt in attempt_rows)
     for job in job_rows:
         assert live[job.id] == (job.state in states.ON_NODES), job
+        assert tries[job.id] == job.attempt_count, job
+        assert (job.ended_at is not None) == (job.state in states.ENDED), job
+
+
+def _mirrored_jobs_agree_with_attempts(job_rows, attempt_rows):
+    live = Counter(attempt.job_id for attempt in attempt_rows if attempt.live)
+    tries = Counter(attempt.job_id for attempt in attempt_rows)
+    for job in job_rows:
+        assert live[job.id] <= (job.state in states.ON_NODES), job
         assert tries[job.id] == job.attempt_count, job
         assert (job.ended_at is not None) == (job.state in states.ENDED), job
 

@@ -26,18 +26,27 @@ class Cast:
 
 
 @contextmanager
+def unix_user(folder, prefix, *flags):
+    """With its home in `folder`."""
+    name = f"{prefix}{secrets.token_hex(4)}"
+    # Tests run side by side, and a uid that is used again would own the other's processes.
+    uid = str(100_000 + secrets.randbelow(1 << 20))
+    own = ["-l", "-u", uid, "-s", "/bin/bash", "-m", "-d", folder / name]
+    subprocess.run(["useradd", *own, *flags, name], check=True, capture_output=True)
+    try:
+        yield pwd.getpwnam(name)
+    finally:
+        subprocess.run(["userdel", name], check=True)
+
+
+@contextmanager
 def unix_users():
     # Other users cannot pass through pytest's own temporary folders.
     with tempfile.TemporaryDirectory() as name, ExitStack() as cleanup:
         folder = Path(name)
         folder.chmod(0o755)
-        lab, owner, outsider = (f"fg{role}{secrets.token_hex(4)}" for role in "lox")
+        lab = f"fgl{secrets.token_hex(4)}"
         subprocess.run(["groupadd", lab], check=True)
         cleanup.callback(subprocess.run, ["groupdel", lab], check=True)
-        for user, groups in ((owner, ["-G", lab]), (outsider, [])):
-            # Tests run side by side, and a uid that is used again would own the other's processes.
-            uid = str(100_000 + secrets.randbelow(1 << 20))
-            flags = ["-l", "-u", uid, "-s", "/bin/bash", "-m", "-d", folder / user, *groups]
-            subprocess.run(["useradd", *flags, user], check=True, capture_output=True)
-            cleanup.callback(subprocess.run, ["userdel", user], check=True)
-        yield Cast(folder, pwd.getpwnam(owner), pwd.getpwnam(outsider), lab)
+        owner = cleanup.enter_context(unix_user(folder, "fgo", "-G", lab))
+        yield Cast(folder, owner, cleanup.enter_context(unix_user(folder, "fgx")), lab)

@@ -8,6 +8,7 @@ import time
 
 from celery.worker import WorkController
 
+from app.platform.broker import QUEUES
 from app.platform.logs import configure_logging
 from app.platform.wakeups import SWEEP, PipeWaker, task_name
 from workers.celery import app, runtime, settings
@@ -34,7 +35,7 @@ def main() -> None:
         )
     worker = WorkController(
         app=app,
-        queues=["schedule", "io", "bulk"],
+        queues=list(QUEUES),
         without_gossip=True,
         without_mingle=True,
         without_heartbeat=True,

@@ -90,7 +90,7 @@ def build(text: str, present: Entry, *, mock: bool) -> Built:
     associations.add_associations(draft, lines)
     hardware.add_nodes(draft, lines, mock=mock)
     hardware.add_partitions(draft, lines, cluster)
-    _rank(draft, lines, cluster)
+    rank(draft, lines, cluster)
     parts = (
         [tomli_w.dumps({"site": {"name": values["clustername"]}})]
         if _names(values, present)
@@ -110,7 +110,7 @@ def _names(values: dict[str, str], present: Entry) -> bool:
     return bool(values.get("clustername")) and not present
 
 
-def _rank(draft: Draft, lines: list[Line], cluster: Line) -> None:
+def rank(draft: Draft, lines: list[Line], cluster: Line) -> None:
     partitions = {
         each.name: each.values.get("priorityjobfactor") or each.values.get("priority", "1")
         for each in lines

@@ -1,6 +1,5 @@
 """Nodes and partitions, from `slurm.conf`."""
 
-import re
 from collections.abc import Iterator, Sequence
 from math import prod
 
@@ -8,17 +7,13 @@ from app.formats import hostlist, units
 from app.formats.counts import parse_count
 from app.formats.errors import FormatError
 from app.formats.messages import shown
+from app.formats.slurm_cluster import gpus_in, tag
 from app.formats.slurm_conf import Line
 from app.inventory.schemas import MAX_CPUS, MAX_GPUS, MAX_MEMORY_MB
 from app.site.document import NodeEntry, PartitionEntry
 from app.site.from_slurm import rules
 from app.site.from_slurm.draft import Draft, Entry
 
-_GPUS = re.compile(
-    r"(?:^|,)gpu(?![^:,(])(?::(?!no_consume|\d+(?:[(,]|$))([^:,(]+))?(?::no_consume)?(?::(\d+))?",
-    re.IGNORECASE,
-)
-_TAG = re.compile(r"[^a-z0-9_.@-]")
 _NOT_CARRIED = (
     *("AllowGroups", "AllowQos", "DenyQos", "QOS", "MaxNodes", "MaxMemPerCPU", "MaxMemPerNode"),
     *("MaxCPUsPerNode", "DefMemPerNode", "DefMemPerGPU", "DefCpuPerGPU", "OverSubscribe", "Shared"),
@@ -97,11 +92,8 @@ def _node(draft: Draft, line: Line) -> Entry:
     if values.get("state", "").upper() in ("DOWN", "DRAIN", "FAIL", "FUTURE"):
         draft.note("Nodes that Slurm has as down or future count as capacity here", line.name)
     gpus = [
-        (
-            kind and _TAG.sub("_", kind.lower()),
-            parse_count(n or "1", "GPUs", least=0, most=MAX_GPUS),
-        )
-        for kind, n in _GPUS.findall(values.get("gres", ""))
+        (kind, parse_count(count, "GPUs", least=0, most=MAX_GPUS))
+        for kind, count in gpus_in(values.get("gres", ""))
     ]
     if len({kind for kind, _ in gpus}) > 1:
         draft.note("A node has one type of GPU here, so these have their commonest", line.name)
@@ -111,7 +103,7 @@ def _node(draft: Draft, line: Line) -> Entry:
         "memory": units.format_memory(memory_mb or 1024 * cpus),
         "gpus": sum(n for _, n in gpus),
         "gpu_type": max(gpus, key=lambda each: each[1])[0] or None if gpus else None,
-        "features": [_TAG.sub("_", each) for each in features.lower().split(",") if each],
+        "features": [tag(each) for each in features.split(",") if each],
     }
 
 

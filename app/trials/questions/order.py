@@ -33,7 +33,8 @@ def edited(bench: Bench, changes: list[Change]) -> Iterator[Option]:
     label = f"{changes[0].setting}: {changes[0].becomes}"[:150]
     if len(changes) > 1:
         label += f", and {plural(len(changes) - 1, 'other change')}"
-    policy = terms.changed(bench.site.terms, changes).policy
+    # Where the baseline is Slurm's, a setting may not stand where it was edited from.
+    policy = terms.changed(bench.site.terms, terms.overwriting(bench.site.terms, changes)).policy
     yield bench.option(label, lambda setup: setup.terms.model_copy(update={"policy": policy}))
 
 

@@ -1,0 +1,116 @@
+"""The part of the policy that only slurm.conf can hold, and the part that Slurm cannot at all."""
+
+from collections.abc import Iterator, Mapping
+
+from app.formats import units
+from app.identity import standing
+from app.inventory import catalog
+from app.inventory.models import Partition
+from app.inventory.slurm_link import SLURM
+from app.platform.database import Tx
+from app.policy import presets
+from app.policy.schemas import PartitionRule, Policy
+from app.slurm import asking
+
+_TOP_FACTOR = 1000
+
+
+def lines(tx: Tx, ours: Policy, theirs: Policy) -> Iterator[str]:
+    """Only what differs. A partition's line has the keys to change in the one that is there."""
+    there = _cluster(theirs)
+    yield from (f"{k}={v}" for k, v in _cluster(ours).items() if there.get(k) != v)
+    for each in catalog.load(tx).partitions_of(SLURM):
+        there = _rule(theirs, each.name)
+        keys = {k: v for k, v in _rule(ours, each.name).items() if there.get(k) != v}
+        if keys := _wishes(each) | keys:
+            yield " ".join([f"PartitionName={each.name}", *(f"{k}={v}" for k, v in keys.items())])
+
+
+def beyond_slurm(tx: Tx, policy: Policy, config: Mapping[str, str]) -> Iterator[str]:
+    names = {each.name for each in catalog.load(tx).partitions_of(SLURM)}
+    services = [*policy.qos.values(), *(e for n, e in policy.partitions.items() if n in names)]
+    is_barred = any(e.suspended or e.expires_at for e in standing.load(tx).values())
+    enforced = config.get("accountingstorageenforce", "")
+    for applies, sentence in (
+        (
+            not asking.has_accounting(dict(config)),
+            "This Slurm has no accounting, so it holds no shares, limits or QOS.",
+        ),
+        (
+            policy.limits and "limits" not in enforced,
+            "This Slurm enforces no limit until slurm.conf has AccountingStorageEnforce=limits.",
+        ),
+        (policy.preset == "launchpad", "Slurm has no idle queue, so launchpad's is not applied."),
+        (
+            any(each.preemptible for each in services)
+            or any(q.preempts for q in policy.qos.values()),
+            "Preemption is not applied. Set PreemptType and PreemptMode in slurm.conf yourself.",
+        ),
+        (
+            any(each.allow_accounts or each.deny_accounts for each in policy.qos.values()),
+            "Who may use a QOS is set only when the QOS is first made. Later, use sacctmgr.",
+        ),
+        (
+            standing.budgets_by_account(tx) or is_barred,
+            "Budgets, suspensions and expiry stop only the jobs that are submitted from here.",
+        ),
+        (standing.member_limits(tx), "The caps that PIs put on members do not hold in Slurm."),
+        (any(each for _, each in policy.gpu_reserve), "Slurm keeps no CPUs back for idle GPUs."),
+        (policy.licenses, "Slurm counts only the licences in its own slurm.conf."),
+    ):
+        if applies:
+            yield sentence
+
+
+def _cluster(policy: Policy) -> dict[str, object]:
+    rules = presets.rules_of(policy)
+    weights, fairshare = rules.weights, policy.fairshare
+    found: dict[str, object] = {
+        "SchedulerType": "sched/backfill" if rules.backfill_depth else "sched/builtin"
+    }
+    if policy.preset in ("fcfs", "easy"):
+        return found | {"PriorityType": "priority/basic"}
+    return found | {
+        "PriorityType": "priority/multifactor",
+        "PriorityWeightFairshare": round(weights.fairshare),
+        "PriorityWeightAge": round(weights.age),
+        "PriorityWeightPartition": round(weights.partition),
+        "PriorityWeightQOS": round(weights.qos),
+        "PriorityMaxAge": units.format_duration(int(weights.max_age_s)),
+        "PriorityDecayHalfLife": units.format_duration(fairshare.half_life_s),
+        "PriorityFlags": "NO_FAIR_TREE" if fairshare.algorithm == "classic" else "",
+        "FairShareDampeningFactor": max(round(fairshare.dampening), 1),
+    }
+
+
+def _rule(policy: Policy, name: str) -> dict[str, object]:
+    rule = policy.partitions.get(name, PartitionRule())
+    weights = rule.weights.over(policy.weights) if rule.weights else policy.weights
+    parts = {"CPU": weights.cpu, "Mem": weights.memory_gb, "GRES/gpu": weights.gpu}
+    # Slurm adds a type's weight to that of any GPU.
+    parts |= {f"GRES/gpu:{kind}": max(w - weights.gpu, 0) for kind, w in weights.gpu_types.items()}
+    written = [
+        f"{key}={weight * rule.charge_factor:g}{'G' * (key == 'Mem')}"
+        for key, weight in parts.items()
+        if weight or key == "CPU"
+    ]
+    found: dict[str, object] = {"TRESBillingWeights": f'"{",".join(written)}"'}
+    if rule.deny_accounts and rule.allow_accounts is None:
+        found["DenyAccounts"] = ",".join(sorted(rule.deny_accounts))
+    else:
+        found["AllowAccounts"] = ",".join(sorted(rule.allow_accounts or ["ALL"]))
+    if rule.priority is not None:
+        found["PriorityJobFactor"] = round(rule.priority * _TOP_FACTOR)
+    return found
+
+
+def _wishes(partition: Partition) -> dict[str, object]:
+    wanted, found = partition.wanted or {}, dict[str, object]()
+    if "nodes" in wanted:
+        found["Nodes"] = wanted["nodes"] or '""'
+    for name, key in ("max_time_s", "MaxTime"), ("default_time_s", "DefaultTime"):
+        if name in wanted:
+            found[key] = units.format_duration(wanted[name]) if wanted[name] else "UNLIMITED"
+    if "default_memory_per_cpu_mb" in wanted:
+        found["DefMemPerCPU"] = wanted["default_memory_per_cpu_mb"] or 0
+    return found

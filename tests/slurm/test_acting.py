@@ -1,0 +1,168 @@
+"""What is asked here is done in Slurm, as the job's owner."""
+
+import json
+import pwd
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from app import as_owner
+from app.inventory import slurm_link
+from app.slurm.commands import HELPER
+from tests.pages.visitors import Visitor, words
+from tests.slurm.attached import number
+
+pytestmark = pytest.mark.long
+
+
+def shown(slurm, job):
+    return slurm.run("scontrol", "show", "job", str(number(job)))
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "postgresql"], indirect=True)
+def test_a_job_runs_as_its_owner_with_what_it_asked_for(site, slurm):
+    script = (
+        "\ufeff#!/bin/bash\r\n#SBATCH --time=10 --mem=1G\r\n#SBATCH -o logs/%x-%j.out -e e-%j\r\n"
+        'echo "$(id -un) $SLURM_JOB_ID $1 $WORD $HOME"\r\necho oops >&2\r\n'
+    )
+    hostile = "$(touch x); --wrap=y"
+    asked = {"name": "it's", "account": "optics", "memory_mb": 200, "gpus": 1, "comment": "a b"}
+    job = site.alice.submit(script, arguments=[hostile], environment={"WORD": "a,b c"}, **asked)
+    home = pwd.getpwnam(slurm.alice).pw_dir
+    assert (job["source"], job["user"], job["account"]) == ("slurm", slurm.alice, "optics")
+    for setting in ("Account=optics", "MinMemoryNode=200M", "TimeLimit=00:10:00", "Comment=a b"):
+        assert setting in shown(slurm, job)
+    ended = site.reaches(job, "completed")
+    assert (ended["id"], ended["gpus"], ended["exit_code"]) == (job["id"], 1, 0)
+    printed = f"{slurm.alice} {number(job)} {hostile} a,b c {home}\n"
+    assert site.alice.output(job) == f"{printed}\n==> {home}/e-{number(job)} <==\noops\n"
+    assert Path(home, f"logs/it's-{number(job)}.out").read_text() == printed
+    site.bob.refused(403, "GET", f"/jobs/{job['id']}/output")
+    assert len(site.alice.items("/jobs", name="it's")) >= 1
+    assert len(site.alice.items("/jobs", name=job["label"])) == 1
+
+
+def test_slurms_refusal_reaches_the_user_in_full_and_leaves_nothing(site, slurm):
+    before = site.bob.items("/jobs")
+    detail = site.bob.refused(422, "POST", "/jobs", json={"script": "true", "memory_mb": 9000})[
+        "detail"
+    ]
+    assert "Memory specification can not be satisfied" in detail
+    assert "Requested node configuration is not available" in detail
+    page = Visitor(site.cluster, slurm.bob).post("/jobs/new", script="#SBATCH -q nope\ntrue")
+    assert page.status_code == 422
+    assert "Invalid qos specification" in words(page)
+    assert site.bob.items("/jobs") == before
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"cpus_per_task": 0.5}, "only whole CPUs"),
+        ({"image": "ubuntu"}, "Slurm has no images"),
+        ({"os": "windows"}, "takes only Linux jobs"),
+        ({"dependency": "afterok:99999"}, "write slurm:99999"),
+        ({"submit_dir": "/nowhere"}, "/nowhere cannot be entered"),
+        ({"script": "#SBATCH --test-only\ntrue"}, "sbatch made no job"),
+    ],
+)
+def test_what_slurm_cannot_do_is_said(site, fields, said):
+    assert (
+        said in site.bob.refused(422, "POST", "/jobs", json={"script": "true"} | fields)["detail"]
+    )
+
+
+def test_hold_release_requeue_and_cancel(site, slurm):
+    first = site.alice.submit("echo started; sleep 600", hold=True)
+    after = site.alice.submit(dependency=f"afterany:{first['id']}", begin="now+1hour")
+    assert (first["state"], after["state"]) == ("held", "pending")
+    assert f"Dependency=afterany:{number(first)}" in shown(slurm, after)
+    assert site.alice.post(f"/jobs/{after['label']}/hold")["state"] == "held"
+    assert "JobHeldUser" in shown(slurm, after)
+    site.bob.refused(403, "POST", f"/jobs/{after['id']}/release")
+    assert site.alice.post(f"/jobs/{after['id']}/cancel")["state"] == "cancelled"
+    assert site.alice.post(f"/jobs/{first['id']}/release")["state"] != "held"
+    site.reaches(first, "running")
+    site.until(lambda: site.alice.output(first) == "started\n")
+    assert (
+        "Slurm's own"
+        in site.alice.refused(409, "PATCH", f"/jobs/{first['id']}", json={"name": "x"})["detail"]
+    )
+    site.alice.post(f"/jobs/{first['id']}/requeue")
+    site.reaches(first, "pending")
+    slurm.run("scontrol", "hold", str(number(first)))
+    site.reaches(first, "held")
+    detail = site.alice.refused(409, "POST", f"/jobs/{first['id']}/release")["detail"]
+    assert "Access/permission denied" in detail
+    assert site.admin.post(f"/jobs/{first['id']}/cancel")["state"] == "cancelled"
+
+
+def test_an_array_is_acted_on_whole_or_by_task(site, slurm):
+    job = site.bob.submit("echo task $SLURM_ARRAY_TASK_ID", array="1-3", hold=True)
+    array = f"slurm:{number(job)}"
+    assert (job["label"], job["array_states"]) == (f"{array}_1", {"held": 3})
+    assert site.bob.post(f"/jobs/{array}_2/cancel")["state"] == "cancelled"
+    site.bob.post(f"/jobs/{array}/release")
+    site.until(lambda: site.bob.job(array)["array_states"] == {"completed": 2, "cancelled": 1})
+    assert site.bob.get(f"/jobs/{array}_3/output") == "task 3\n"
+
+
+def test_pbs_lines_mean_what_they_do_here(site, slurm):
+    job = site.bob.submit("#PBS -l select=2:ncpus=3,walltime=00:07:00\n#PBS -h\ntrue")
+    assert (job["state"], job["nodes"], job["cpus"], job["time_limit_s"]) == ("held", 2, 6, 420)
+
+
+def test_output_is_read_as_the_owner_and_in_pieces(site, slurm):
+    size = as_owner.MAX_READ_BYTES + 5
+    large = slurm.sbatch(slurm.bob, f"head -c {size} /dev/zero")
+    linked = slurm.sbatch(slurm.bob, "ln -sf /etc/shadow link.out", "--output=link.out")
+    site.reaches(large, "completed"), site.reaches(linked, "completed")
+    answer = site.bob.send("GET", f"/jobs/slurm:{large}/output")
+    assert (len(answer.content), answer.headers["x-output-complete"]) == (size, "true")
+    detail = site.admin.refused(404, "GET", f"/jobs/slurm:{linked}/output")["detail"]
+    assert detail.endswith("link.out cannot be read: Permission denied.")
+
+
+def test_nothing_is_done_until_an_admin_allows_it_or_while_the_web_is_root(
+    attach, slurm, monkeypatch
+):
+    job = slurm.sbatch(slurm.bob, "true", "--hold")
+    site = attach("[slurm]\ndiscover = true")
+    for path, body in ("/jobs", {"script": "true"}), (f"/jobs/slurm:{job}/cancel", None):
+        assert (
+            "fairgate slurm allow jobs" in site.bob.refused(403, "POST", path, json=body)["detail"]
+        )
+    assert "Cancel" not in Visitor(site.cluster, slurm.bob).read(f"/jobs/slurm:{job}")
+    site.admin.patch("/slurm", allow=["jobs"])
+    assert (
+        "no Unix account"
+        in site.admin.refused(403, "POST", "/jobs", json={"script": "true"})["detail"]
+    )
+    monkeypatch.setattr(slurm_link, "is_root", lambda: True)
+    assert "runs as root" in site.bob.refused(409, "POST", f"/jobs/slurm:{job}/cancel")["detail"]
+    assert slurm.queue("%i") == [str(job)]
+
+
+def test_the_privilege_is_narrow(slurm):
+    def attempt(user, *command, request=None):
+        known = pwd.getpwnam(slurm.worker)
+        done = subprocess.run(
+            ["sudo", "-n", "-u", user, *command],
+            input=json.dumps(request or {"verb": "check"}),
+            env=slurm.environment,
+            user=known.pw_uid,
+            group=known.pw_gid,
+            cwd="/",
+            capture_output=True,
+            text=True,
+        )
+        return json.loads(done.stdout) if done.returncode == 0 else None
+
+    assert attempt(slurm.alice, HELPER)["status"] == 0
+    assert attempt("root", HELPER) is None
+    assert attempt(slurm.alice, HELPER, "an argument") is None
+    assert attempt(slurm.alice, "/bin/true") is None
+    assert "UID_MIN" in attempt("daemon", HELPER)["err"]
+    cancel_all = {"verb": "control", "action": "cancel", "job": "--me"}
+    assert attempt(slurm.alice, HELPER, request=cancel_all)["err"] == "That is not a job's id."
