@@ -80,6 +80,7 @@ def _submit(request: Message) -> Message:
         with suppress(OSError):  # it may exist on the compute nodes alone
             (folder / each).mkdir(parents=True, exist_ok=True)
     own = {name: os.environ[name] for name in ("SLURM_CONF",) if name in os.environ}
+    own["SLURM_JOB_NAME"] = request["name"]  # with --export-file, sbatch drops its own
     variables = {"USER": pwd.getpwuid(os.getuid()).pw_name} | request["environment"] | own
     with os.fdopen(os.memfd_create("environment"), "w+b") as file:
         file.write(b"".join(f"{name}={value}\0".encode() for name, value in variables.items()))

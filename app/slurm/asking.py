@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection
 from datetime import datetime
+from math import inf
 
 from app.formats import slurm_cluster, slurm_jobs
 from app.formats.slurm_cluster import Share, SlurmNode
@@ -70,6 +71,17 @@ def accounting(commands: Commands, start: datetime, end: datetime | None) -> lis
     return slurm_jobs.read_accounting(text, mark)
 
 
+def submit_lines(commands: Commands, user: str, since: datetime) -> list[list[str]]:
+    """The id and the command line of each of a user's jobs that has ended since then."""
+    mark = _new_mark()
+    text = commands.run(
+        *("sacct", f"--user={user}", "--allocations", "--noheader", "--parsable"),
+        *(f"--delimiter={mark}", f"--state={slurm_jobs.ENDED_STATES}"),
+        *(f"--starttime={moment(since)}", "--endtime=now", "--format=JobID,SubmitLine"),
+    )
+    return list(slurm_jobs.records(text, mark, 2))
+
+
 def holdings(commands: Commands, raw_ids: Collection[int]) -> dict[int, list[Held]]:
     if not raw_ids:
         return {}
@@ -94,6 +106,11 @@ def config(commands: Commands) -> dict[str, str]:
 
 def has_accounting(config: Row) -> bool:
     return "slurmdbd" in config.get("accountingstoragetype", "")
+
+
+def remembered_s(config: Row) -> float:
+    """For how long the queue still lists a job that has ended."""
+    return int(config.get("minjobage", "300").split()[0]) or inf
 
 
 def has_priorities(config: Row) -> bool:

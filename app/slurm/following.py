@@ -19,7 +19,8 @@ from app.jobs.models import attempts, jobs, slurm_jobs, slurm_orders
 from app.platform.bulk import among
 from app.platform.database import Database, Record, Tx
 from app.platform.isolation import isolating
-from app.slurm import marks, people, recording, tracking
+from app.slurm import asking, marks, people, recording, tracking
+from app.slurm.commands import Commands
 from app.slurm.recording import Holdings
 from app.slurm.tracking import Row, Tracked
 
@@ -101,6 +102,12 @@ def record(database: Database, listing: Listing) -> None:
             tx.update_all(slurm_jobs, listing.outlooks)
 
 
+def list_one(database: Database, commands: Commands, number: int) -> Listing:
+    listing = Listing(database.clock(), asking.queue(commands, f"--jobs={number}"))
+    listing.holdings = asking.holdings(commands, in_need_of_detail(listing.queue))
+    return listing
+
+
 def record_one(tx: Tx, listing: Listing, number: int) -> None:
     """For a listing of one job or array, taken just after something was done to it."""
     tx.lock(QUEUE_LOCK)
@@ -170,6 +177,7 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
             known[each.job["label"].partition(":")[2]].append(each)
         imported = _imported(tx, [n for n in sightings if n.job not in known and n.ending])
         touched: dict[int, Tracked] = {}
+        new = []
         for news in sightings:
             tracked = next((each for each in known[news.job] if each.is_the_job_of(news)), None)
             if tracked is None:
@@ -177,6 +185,7 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
                     continue
                 tracked = tracking.first_seen(news, user_ids[news.user], account_ids[news.account])
                 known[news.job].insert(0, tracked)
+                new.append((news, tracked))
             elif tracked.stored and news.listed:
                 listing.unmatched.pop(tracked.job["id"], None)
             if news.listed and _is_overtaken(tx, tracked, listing):
@@ -190,7 +199,7 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
             if link and not each.stored and (each.job["ended_at"] or tx.now) < link.attached_at:
                 each.events.clear()  # as for imported history
         recording.store(tx, list(touched.values()), listing.holdings)
-        _cancel_strays(tx, [each for each in touched.values() if not each.stored])
+        _cancel_strays(tx, new)
         return []
 
     isolating(record_some, groups, undo=tx)
@@ -202,12 +211,20 @@ def _is_overtaken(tx: Tx, tracked: Tracked, listing: Listing) -> bool:
 
 def _unfinished_submissions(tx: Tx) -> Callable[[Sighting], bool]:
     """Their jobs have rows already, which the order will give their labels."""
-    rows = tx.run(_SUBMISSIONS.where(slurm_orders.c.open)).all()
+    rows = tx.run(
+        _SUBMISSIONS.where(slurm_orders.c.open, slurm_orders.c.sent_at.is_not(None))
+    ).all()
     numbers, tokens = {row.number for row in rows}, {row.body["token"] for row in rows}
+    unknown = sorted((row for row in rows if not row.number), key=lambda row: row.sent_at)
+    since = {row.body["unix_name"]: row.sent_at - marks.CLOCK_SLACK for row in reversed(unknown)}
 
     def is_unfinished(news: Sighting) -> bool:
-        token = news.listed and marks.token_in(news.listed.Comment)
-        return split_id(news.job)[0] in numbers or token in tokens
+        if split_id(news.job)[0] in numbers:
+            return True
+        if news.listed:
+            return marks.token_in(news.listed.Comment) in tokens
+        # A record shows no mark, so any that may be of such a job is left to be read again.
+        return news.user in since and news.submit_s >= since[news.user].timestamp()
 
     return is_unfinished if rows else lambda _: False
 
@@ -222,15 +239,14 @@ def _imported(tx: Tx, records: Collection[Sighting]) -> set[tuple[str, int | Non
     }
 
 
-def _cancel_strays(tx: Tx, new: Sequence[Tracked]) -> None:
-    """A copy that Slurm took in long after it had seemed lost. It is held, so it has not run."""
+def _cancel_strays(tx: Tx, new: Iterable[tuple[Sighting, Tracked]]) -> None:
+    """A second copy, which Slurm took in long after it had twice denied having it."""
     marked = {
-        (token, each.seen["number"]): each
-        for each in reversed(new)
-        if each.job["state"] == "held"
-        and (token := marks.token_in(each.seen["details"].get("comment", "")))
+        (token, tracked.seen["number"]): tracked.job["id"]
+        for news, tracked in new
+        if news.listed and not news.ending and (token := marks.token_in(news.listed.Comment))
     }
     kept = {row.body["token"]: row.number for row in tx.run(_SUBMISSIONS)} if marked else {}
-    for (token, number), each in marked.items():
+    for (token, number), job_id in marked.items():
         if kept.get(token, number) != number:
-            order_service.add(tx, "cancel", each.job["id"], {"whole": True})
+            order_service.add(tx, "cancel", job_id, {"whole": True})

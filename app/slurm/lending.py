@@ -79,11 +79,10 @@ class _Loans:
         for name, row in self._shared.items():
             yield from self._advance(row, self._listed[name])
         yield from self._keep_reboot_jobs()
-        lent = [row for row in self._shared.values() if row.loan == "lent"]
-        if lent:
-            recalling.recall(
-                self._tx, lent, self._others, self._listed, others_are_coming=others_are_coming
-            )
+        shared = list(self._shared.values())
+        recalling.recall(
+            self._tx, shared, self._others, self._listed, others_are_coming=others_are_coming
+        )
 
     def _choice_for(self, switch: Record) -> Choice:
         """Nodes like the one that was planned, so that whichever Slurm frees first will serve."""

@@ -1,18 +1,25 @@
 """How Fairgate knows its own things again in Slurm."""
 
 import re
+from datetime import timedelta
 
 from app.formats.slurm_jobs import Sighting
 
 RESERVATION_PREFIX = "fairgate-"
 EMERGENCY_PREFIX = f"{RESERVATION_PREFIX}emergency-"
+CLOCK_SLACK = timedelta(minutes=5)
+"""How far the controller's clock may be behind ours."""
 _BOOST = 10**9
 _TOKEN = re.compile(r"fairgate-order:([0-9a-f]{16})")
 
 
-def comment_for(token: str) -> str:
+def marked(comment: str, token: str) -> str:
     """A submission has this comment until Slurm's id for it is on record."""
-    return f"fairgate-order:{token}"
+    return f"fairgate-order:{token} {comment}".rstrip()
+
+
+def unmarked(comment: str) -> str:
+    return _TOKEN.sub("", comment, count=1).lstrip()
 
 
 def token_in(comment: str) -> str | None:

@@ -165,12 +165,14 @@ class Cycle:
 
     def _settle(self, tx: Tx, listing: Listing, config: dict[str, str], *, is_read: bool) -> None:
         link, is_whole = self._link, is_read and not self._is_behind
-        remembered_s = int(config.get("minjobage", "300").split()[0]) or float("inf")
+        remembered_s = asking.remembered_s(config)
         gap_s = (listing.began - link.seen_at).total_seconds() if link.seen_at else remembered_s
         awaits = following.settle_missing(
             tx, listing, unbroken=gap_s < remembered_s, accounted_for=is_whole
         )
-        unlabelled = select(slurm_orders.c.id).where(slurm_orders.c.open, slurm_orders.c.number > 0)
+        unlabelled = select(slurm_orders.c.id).where(
+            slurm_orders.c.open, slurm_orders.c.sent_at.is_not(None)
+        )
         if not is_whole or awaits or tx.run(unlabelled).first():
             return
         if link.read_to is None or abs(self._began - link.read_to) > LATE_RECORDS:

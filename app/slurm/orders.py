@@ -15,9 +15,8 @@ from app.jobs import slurm_orders as order_service
 from app.jobs.models import jobs, slurm_jobs, slurm_orders
 from app.platform.database import OUTAGES, Database, Record, Tx
 from app.platform.runtime import Runtime
-from app.slurm import asking, copying, following, pushing
+from app.slurm import copying, following, pushing
 from app.slurm.commands import Commands, Outage, SlurmError
-from app.slurm.following import Listing
 from app.slurm.submitting import Handover
 
 _AT_ONCE = 4
@@ -120,8 +119,7 @@ def _control(database: Database, commands: Commands, order: Record, job: Record)
         lines = [line for line in str(error).splitlines() if not line.startswith("slurm_")]
         if not lines or not all(map(_TOO_LATE.search, lines)):
             raise
-    listing = Listing(database.clock(), asking.queue(commands, f"--jobs={job.number}"))
-    listing.holdings = asking.holdings(commands, following.in_need_of_detail(listing.queue))
+    listing = following.list_one(database, commands, job.number)
     with database.write() as tx:
         following.record_one(tx, listing, job.number)
         following.settle_missing(tx, listing, unbroken=order.kind == "cancel", accounted_for=False)

@@ -58,14 +58,23 @@ class _Need:
 
 def recall(
     tx: Tx,
-    lent: Sequence[Record],
+    shared: Sequence[Record],
     queue: Sequence[Listed],
     listed: Mapping[str, SlurmNode],
     *,
     others_are_coming: bool,
 ) -> None:
     """A node that is called back finishes its Windows jobs, and takes no more."""
+    if not (lent := [row for row in shared if row.loan == "lent"]):
+        return
+    returning = {row.name for row in shared if row.loan == "returning"}
     needs, under_way = _needs(queue), records.live(tx)
+    for node in listed.values() if needs else ():
+        if node.name in returning:
+            _serve(needs, node)
+        elif node.state == "up" and not node.flags & {"allocated", "mixed"}:
+            # A job that needs three may lack only one.
+            _serve([each for each in needs if each.nodes > 1], node)
     busy = {held.node for _, held in holdings.on_nodes(tx, [row.id for row in lent])}
     rules = versions.in_force(tx).policy.switching
     in_windows = select(nodes.c.name, nodes.c.bootable).where(

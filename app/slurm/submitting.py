@@ -1,12 +1,11 @@
 """Hands a submission to Slurm, exactly once.
 
-It goes held, with a mark in its comment, and is released only once its id is committed here. So
-whoever finds an order that was sent and has no id can look for the mark: a held job cannot have
-run and been forgotten. If a second copy still gets in, it is never released, and is cancelled.
+That it is being sent is committed first, and it goes with a mark in its comment. Whoever finds an
+order that was sent and has no id looks for the mark, in the queue and then in the accounting, and
+sends it again only when both have twice shown that it never arrived.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from sqlalchemy import select
@@ -23,7 +22,6 @@ from app.jobs.models import jobs, slurm_jobs, slurm_orders, submissions
 from app.platform.database import Database, Record, Tx
 from app.slurm import asking, following, marks, tracking
 from app.slurm.commands import Commands, Outage, SlurmError
-from app.slurm.following import Listing
 
 SEND_WITHIN = timedelta(seconds=10)
 IN_FLIGHT = SEND_WITHIN + timedelta(seconds=as_owner.COMMAND_S)
@@ -31,6 +29,10 @@ IN_FLIGHT = SEND_WITHIN + timedelta(seconds=as_owner.COMMAND_S)
 SECOND_LOOK = timedelta(seconds=5)
 """A controller that was stuck may answer a listing before a submission that had reached it."""
 
+_UNKNOWABLE = (
+    "The worker stopped while it sent the job, and this Slurm keeps no accounting that could say "
+    "whether it ran. Look for its output before you submit it again."
+)
 _ASKED = select(submissions, users.c.unix_name, users.c.disabled).join(
     users, users.c.id == submissions.c.user_id
 )
@@ -43,23 +45,32 @@ class Handover:
             self._asked = tx.run(_ASKED.where(submissions.c.id == order.job_id)).one()
         self._owner: str = order.body.get("unix_name") or self._asked.unix_name
         self._said: list[str] = []
-        self._runs = False
 
     def carry_out(self) -> None:
         """It leaves the order open if it must be looked at again."""
         order = self._order
-        number = order.number or (self._look() if order.sent_at else None)
+        number = order.number or (self._look(order.sent_at) if order.sent_at else None)
         if number is None and (order.sent_at is None or self._is_surely_absent()):
             number = self._send()
         if number is not None and self._keep(number):
-            self._let_go(number)
+            self._unmark(number)
             self._label(number)
 
-    def _look(self) -> int | None:
-        listed = asking.queue(self._commands, f"--user={self._owner}")
-        token = self._order.body["token"]
-        marked = (row for row in listed if marks.token_in(row.Comment) == token)
-        return min((split_id(row.JobArrayID)[0] for row in marked), default=None)
+    def _look(self, sent_at: datetime) -> int | None:
+        """Raises while the accounting is away, if the queue may have forgotten the job by now."""
+        commands, token = self._commands, self._order.body["token"]
+        listed = asking.queue(commands, f"--user={self._owner}")
+        marked = [row.JobArrayID for row in listed if marks.token_in(row.Comment) == token]
+        with self._database.read() as tx:
+            config = slurm_link.fact(tx, "config")
+            is_recent = (tx.now - sent_at).total_seconds() < asking.remembered_s(config)
+        if not (marked or is_recent):
+            if not asking.has_accounting(config):
+                self._refuse(_UNKNOWABLE)
+                return None
+            lines = asking.submit_lines(commands, self._owner, sent_at - marks.CLOCK_SLACK)
+            marked = [job for job, line in lines if marks.token_in(line) == token]
+        return min((split_id(job.partition("_")[0])[0] for job in marked), default=None)
 
     def _is_surely_absent(self) -> bool:
         order, now = self._order, self._database.clock()
@@ -86,6 +97,7 @@ class Handover:
                 "submit",
                 send_by=(sent_at + SEND_WITHIN).timestamp(),
                 flags=[*self._flags(sent_at)],
+                name=asked.resolved["name"],
                 script=asked.script,
                 arguments=asked.resolved.get("arguments", []),
                 environment=asked.environment,
@@ -102,7 +114,7 @@ class Handover:
             return None
         self._said += answer.err.splitlines()
         written = answer.out.strip().partition(";")[0]
-        number = int(written) if written.isdecimal() else self._look()
+        number = int(written) if written.isdecimal() else self._look(sent_at)
         if number is None:  # as with a directive such as --test-only
             self._refuse(f"sbatch made no job. {answer.err or answer.out}".strip())
         return number
@@ -124,8 +136,9 @@ class Handover:
     def _flags(self, now: datetime) -> Iterator[str]:
         resolved = self._asked.resolved
         yield from self._order.body["flags"]
-        yield from ("--parsable", "--hold", f"--job-name={resolved['name']}")
-        yield f"--comment={marks.comment_for(self._order.body['token'])}"
+        yield from ("--parsable", f"--job-name={resolved['name']}")
+        yield from ["--hold"] * resolved.get("hold", False)
+        yield f"--comment={marks.marked(resolved.get('comment', ''), self._order.body['token'])}"
         yield from ["--get-user-env"] * self._asked.login
         for name in {"begin", "deadline"} & resolved.keys():
             # From now, since the zones of the login node and the site may differ.
@@ -133,28 +146,25 @@ class Handover:
             yield f"--{name}=now+{max(round(ahead_s), 0)}"
 
     def _keep(self, number: int) -> bool:
-        """Whether this is the copy that is to run."""
+        """False if another worker has finished the order."""
         with self._database.write() as tx:
             tx.lock(QUEUE_LOCK)
             now = self._reread(tx)
             if now.open and now.number is None:
                 tx.update_all(slurm_orders, {now.id: {"number": number}})
-            self._runs = not (self._asked.resolved.get("hold") or self._is_cancelled(tx))
             return bool(now.open and now.number in (None, number))
 
-    def _let_go(self, number: int) -> None:
-        comment, as_owner_ = self._asked.resolved.get("comment", ""), self._commands.as_owner
-        with self._noting():
-            as_owner_(self._owner, "comment", job=str(number), comment=comment)
-        if self._runs:
-            with self._noting():
-                as_owner_(self._owner, "control", job=str(number), action="release")
+    def _unmark(self, number: int) -> None:
+        comment = self._asked.resolved.get("comment", "")
+        try:
+            self._commands.as_owner(self._owner, "comment", job=str(number), comment=comment)
+        except Outage:
+            raise
+        except SlurmError:  # it has ended already, and keeps its mark in Slurm
+            pass
 
     def _label(self, number: int) -> None:
-        began = self._database.clock()
-        listing = Listing(began, asking.queue(self._commands, f"--jobs={number}"))
-        # What has started is left to the next cycle, which also asks what it holds.
-        listing.queue = [row for row in listing.queue if row.State == "PENDING"]
+        listing = following.list_one(self._database, self._commands, number)
         with self._database.write() as tx:
             tx.lock(QUEUE_LOCK)
             if not self._reread(tx).open:
@@ -164,7 +174,7 @@ class Handover:
                 index = "" if task.array_index is None else f"_{task.array_index}"
                 changes[task.id] = {"label": f"{SLURM}:{number}{index}", "reason": None}
             tx.update_all(jobs, changes)
-            fresh = tracking.unseen(number, self._owner) | {"as_of": began}
+            fresh = tracking.unseen(number, self._owner) | {"as_of": listing.began}
             tx.insert_all(slurm_jobs, [fresh | {"id": task.id} for task in tasks])
             states.note(tx, [(t.id, t.state, f"Slurm took it as job {number}.") for t in tasks])
             self._warn(tx, self._said)
@@ -196,13 +206,3 @@ class Handover:
 
     def _reread(self, tx: Tx) -> Record:
         return tx.run(select(slurm_orders).where(slurm_orders.c.id == self._order.id)).one()
-
-    @contextmanager
-    def _noting(self) -> Iterator[None]:
-        """Slurm has the job by now, so a refusal is only worth a warning."""
-        try:
-            yield
-        except Outage:
-            raise
-        except SlurmError as error:
-            self._said.append(str(error))

@@ -143,7 +143,10 @@ def _as_asked(news: Sighting) -> Row:
 
 
 def _details(news: Sighting) -> Row:
-    return {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in news.details.items()}
+    found = {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in news.details.items()}
+    if "comment" in found:
+        found["comment"] = marks.unmarked(str(found["comment"]))
+    return {name: value for name, value in found.items() if value}
 
 
 def _reason(news: Sighting) -> str | None:

@@ -12,6 +12,7 @@ from app.inventory import slurm_link
 from app.slurm.commands import HELPER
 from tests.pages.visitors import Visitor, words
 from tests.slurm.attached import number
+from tests.support.unix_users import run_as
 
 pytestmark = pytest.mark.long
 
@@ -28,11 +29,13 @@ def test_a_job_runs_as_its_owner_with_what_it_asked_for(site, slurm):
     )
     hostile = "$(touch x); --wrap=y"
     asked = {"name": "it's", "account": "optics", "memory_mb": 200, "gpus": 1, "comment": "a b"}
+    asked |= {"hold": True}
     job = site.alice.submit(script, arguments=[hostile], environment={"WORD": "a,b c"}, **asked)
     home = pwd.getpwnam(slurm.alice).pw_dir
     assert (job["source"], job["user"], job["account"]) == ("slurm", slurm.alice, "optics")
     for setting in ("Account=optics", "MinMemoryNode=200M", "TimeLimit=00:10:00", "Comment=a b"):
         assert setting in shown(slurm, job)
+    site.alice.post(f"/jobs/{job['id']}/release")
     ended = site.reaches(job, "completed")
     assert (ended["id"], ended["gpus"], ended["exit_code"]) == (job["id"], 1, 0)
     printed = f"{slurm.alice} {number(job)} {hostile} a,b c {home}\n"
@@ -41,6 +44,17 @@ def test_a_job_runs_as_its_owner_with_what_it_asked_for(site, slurm):
     site.bob.refused(403, "GET", f"/jobs/{job['id']}/output")
     assert len(site.alice.items("/jobs", name="it's")) >= 1
     assert len(site.alice.items("/jobs", name=job["label"])) == 1
+
+
+def test_a_job_has_the_variables_that_plain_sbatch_would_give_it(site, slurm):
+    script = "#!/bin/bash\n#SBATCH -N2 -n2 -c2 --ntasks-per-node=1 --mem=1G --gpus=2 -J same\n"
+    script += "env | grep ^SLURM | cut -d= -f1; srun printenv HOME\n"
+    plain = int(slurm.run("sbatch", "--parsable", user=slurm.bob, text=script))
+    site.reaches(plain, "completed")
+    ours = site.bob.output(site.reaches(site.bob.submit(script), "completed")).split()
+    theirs = site.bob.get(f"/jobs/slurm:{plain}/output").split()
+    assert set(theirs) - set(ours) <= {"SLURM_TIME_FORMAT"}
+    assert ours[-2:] == [pwd.getpwnam(slurm.bob).pw_dir] * 2
 
 
 def test_slurms_refusal_reaches_the_user_in_full_and_leaves_nothing(site, slurm):
@@ -146,13 +160,11 @@ def test_nothing_is_done_until_an_admin_allows_it_or_while_the_web_is_root(
 
 def test_the_privilege_is_narrow(slurm):
     def attempt(user, *command, request=None):
-        known = pwd.getpwnam(slurm.worker)
         done = subprocess.run(
             ["sudo", "-n", "-u", user, *command],
             input=json.dumps(request or {"verb": "check"}),
             env=slurm.environment,
-            user=known.pw_uid,
-            group=known.pw_gid,
+            **run_as(pwd.getpwnam(slurm.worker)),
             cwd="/",
             capture_output=True,
             text=True,

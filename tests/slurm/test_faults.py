@@ -9,6 +9,7 @@ from app.jobs.models import slurm_orders
 from app.slurm import following, marks, submitting, waiting
 from tests.pages.visitors import Visitor
 from tests.slurm.attached import number
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
 
@@ -32,7 +33,7 @@ def impatient(site, monkeypatch):
         yield site
 
 
-@pytest.mark.parametrize("step", ["_keep", "_let_go", "_label"])
+@pytest.mark.parametrize("step", ["_keep", "_unmark", "_label"])
 def test_a_submission_reaches_slurm_once_wherever_the_worker_dies(
     impatient, slurm, monkeypatch, step
 ):
@@ -52,7 +53,7 @@ def test_a_submission_reaches_slurm_once_wherever_the_worker_dies(
     assert len(site.bob.items("/jobs", name=step)) == 1
 
 
-def test_one_that_never_left_is_sent_again_and_a_late_copy_never_runs(
+def test_one_that_never_left_is_sent_again_and_a_late_copy_is_cancelled(
     impatient, slurm, monkeypatch
 ):
     site = impatient
@@ -71,10 +72,32 @@ def test_one_that_never_left_is_sent_again_and_a_late_copy_never_runs(
 
     with site.database.read() as tx:
         token = tx.run(select(slurm_orders.c.body)).scalars().first()["token"]
-    slurm.sbatch(slurm.bob, "true", "--hold", "-Junsent", f"--comment={marks.comment_for(token)}")
+    slurm.sbatch(slurm.bob, "sleep 600", "-Junsent", f"--comment={marks.marked('', token)}")
     site.cycle()
     site.carry_out()
-    assert sorted(copies(slurm, "unsent")) == ["CANCELLED", "COMPLETED"]
+    site.until(lambda: sorted(copies(slurm, "unsent")) == ["CANCELLED", "COMPLETED"])
+
+
+def test_one_that_ran_and_was_forgotten_meanwhile_is_found_in_the_accounting(
+    impatient, slurm, monkeypatch
+):
+    site = impatient
+    job = site.bob.submit("sleep 1", name="forgotten", array="1-2")
+    with monkeypatch.context() as patch:
+        patch.setattr(submitting.Handover, "_keep", die)
+        with pytest.raises(Death):
+            site.carry_out()
+    recorded = ("sacct", "-anPX", "--name=forgotten", "--format=State")
+    until(lambda: slurm.run(*recorded).split() == ["COMPLETED"] * 2, "the accounting", 60)
+    monkeypatch.setattr("app.slurm.asking.queue", lambda *_: [])  # as after MinJobAge
+    site.cluster.clock.ahead += timedelta(hours=1)
+    site.cycle()
+    site.carry_out()
+    site.until(lambda: site.bob.job(job)["array_states"] == {"completed": 2})
+    assert (len(copies(slurm, "forgotten")), len(site.bob.items("/jobs", name="forgotten"))) == (
+        2,
+        2,
+    )
 
 
 def test_a_late_refusal_and_an_early_cancel_both_end_the_job(impatient, slurm):

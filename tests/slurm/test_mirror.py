@@ -102,10 +102,11 @@ def test_an_array_is_one_row_of_tasks_that_go_their_own_ways(site, slurm):
 
 
 @on_both
-def test_requeues_and_time_outs_are_charged_as_sacct_has_them(attach, slurm):
-    slurm.manage("add account totals")
-    slurm.manage(f"add user {slurm.bob} account=totals")
-    flags = ("--account=totals", "--cpus-per-task=2")
+def test_requeues_and_time_outs_are_charged_as_sacct_has_them(attach, slurm, backend):
+    account = f"totals-{backend}"
+    slurm.manage(f"add account {account}")
+    slurm.manage(f"add user {slurm.bob} account={account}")
+    flags = (f"--account={account}", "--cpus-per-task=2")
     earlier = slurm.sbatch(slurm.bob, "sleep 2", *flags)
     slurm.wait(earlier, "COMPLETED")
     site = attach(SITE + '[policy.prices]\ncpu_hour = "3600"')
@@ -118,7 +119,8 @@ def test_requeues_and_time_outs_are_charged_as_sacct_has_them(attach, slurm):
     slurm.run("scontrol", "update", f"job={late}", "EndTime=now+1")
     assert site.reaches(again, "pending")["attempt_count"] == 1
     assert site.job(paused)["reason"] == "Slurm has suspended it."
-    slurm.run("scontrol", "update", f"job={again}", "StartTime=now")
+    # A node refuses a job that starts again in the second in which it was stopped.
+    slurm.run("scontrol", "update", f"job={again}", "StartTime=now+3")
     site.until(lambda: site.job(again)["attempt_count"] == 2 and site.job(again)["elapsed_s"] > 2)
     site.reaches(late, "timeout")
     slurm.run("scontrol", "resume", str(paused))
@@ -145,10 +147,10 @@ def test_requeues_and_time_outs_are_charged_as_sacct_has_them(attach, slurm):
     assert charged(*every) == in_sacct(*every)
     assert len(site.bob.items("/jobs", name=str(again))) == 1
     lines = site.admin.get(
-        "/invoices/preview", account="totals", month=f"{site.cluster.clock():%Y-%m}"
+        "/invoices/preview", account=account, month=f"{site.cluster.clock():%Y-%m}"
     )
     assert float(lines["total"]) == in_sacct(again, late, paused)[0]  # `earlier` came before us
-    slurm.manage("delete account totals")
+    slurm.manage(f"delete account {account}")
 
 
 def test_scores_are_sshares(site, slurm):

@@ -14,6 +14,7 @@ import pytest
 
 from tests.support.rest import Rest
 from tests.support.servers import Redis, free_port, kill_tree
+from tests.support.unix_users import run_as
 from tests.support.waiting import until
 
 FAIRGATE = str(Path(sys.executable).with_name("fairgate"))
@@ -36,7 +37,7 @@ def live_site(request, backend, folder, **options):
 
 
 class LiveSite:
-    def __init__(self, folder, *, demo=False, site=None, settings=None):
+    def __init__(self, folder, *, demo=False, site=None, settings=None, flags=(), user=None):
         """`site` is the text of a site file; `settings` are environment variables."""
         self.folder = Path(folder)
         self.data = self.folder / "data"
@@ -45,7 +46,8 @@ class LiveSite:
         self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
         self.settings = settings or {}
         self._command = [FAIRGATE, "up", "--data", str(self.data), "--port", str(self.port)]
-        self._command += ["--demo"] if demo else []
+        self._command += ["--demo", *flags] if demo else flags
+        self._user = user
         if site is not None:
             (self.folder / "site.toml").write_text(site)
             self._command += ["--site", str(self.folder / "site.toml")]
@@ -61,6 +63,7 @@ class LiveSite:
                 cwd=self.folder,
                 env=clean_environment(**self.settings),
                 start_new_session=True,
+                **run_as(self._user),
             )
         try:
             until(self._is_up, "fairgate up to print its banner", timeout_s=240)

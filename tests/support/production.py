@@ -1,5 +1,6 @@
 """The production deployment as real processes, started by the commands that the docs give."""
 
+import os
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -13,6 +14,7 @@ from tests.support import invariants
 from tests.support.live import clean_environment
 from tests.support.rest import Rest
 from tests.support.servers import free_port, kill_tree
+from tests.support.unix_users import run_as
 from tests.support.waiting import until
 
 BIN = Path(sys.executable).parent
@@ -27,7 +29,8 @@ COMMANDS = {
 class Service:
     """One long-running command, with its output in a log."""
 
-    def __init__(self, command, environment, log_path):
+    def __init__(self, command, environment, log_path, user=None):
+        self._user = user
         self.command, self.environment, self.log_path = command, environment, log_path
         self.start()
 
@@ -40,6 +43,7 @@ class Service:
                 stderr=log,
                 cwd=self.log_path.parent,
                 env=self.environment,
+                **run_as(self._user),
             )
 
     @property
@@ -55,10 +59,13 @@ class Service:
 
 
 class Production:
-    def __init__(self, folder, database_url, broker_url, **settings):
+    def __init__(self, folder, database_url, broker_url, user=None, **settings):
         """Starts nothing. With no `database_url` the database is SQLite."""
         self.folder = Path(folder)
         self.folder.mkdir(exist_ok=True)
+        self._user = user
+        if user:
+            os.chown(self.folder, user.pw_uid, user.pw_gid)
         self.data = self.folder / "data"
         self.url = f"http://127.0.0.1:{free_port()}"
         self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
@@ -79,6 +86,7 @@ class Production:
             capture_output=True,
             text=True,
             timeout=60,
+            **run_as(self._user),
         )
         assert not check or done.returncode == 0, done.stderr
         return done
@@ -95,7 +103,7 @@ class Production:
 
     def add(self, name, command, environment=None):
         log = self.folder / f"{name}.log"
-        self.services[name] = Service(command, environment or self.environment, log)
+        self.services[name] = Service(command, environment or self.environment, log, self._user)
         return self.services[name]
 
     def add_agent(self, name, nodes, *flags):

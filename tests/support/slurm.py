@@ -14,7 +14,7 @@ from pathlib import Path
 from app.slurm import checks
 from tests.support.programs import need
 from tests.support.servers import free_port, kill_tree
-from tests.support.unix_users import unix_user
+from tests.support.unix_users import run_as, unix_user
 from tests.support.waiting import until
 
 NODES = ("n1", "n2", "n3")
@@ -99,10 +99,9 @@ class Slurm:
         done = subprocess.run(
             command,
             input=text,
-            env=self.environment | {"SLURM_TIME_FORMAT": "%s"},
+            env=self.environment | {"SLURM_TIME_FORMAT": "%s", "HOME": known.pw_dir},
             cwd=known.pw_dir if user else "/",
-            user=known.pw_uid,
-            group=known.pw_gid,
+            **run_as(known),
             capture_output=True,
             text=True,
         )

@@ -25,6 +25,11 @@ class Cast:
     lab: str
 
 
+def run_as(user):
+    """Options for `subprocess`. None is this process's own user."""
+    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []} if user else {}
+
+
 @contextmanager
 def unix_user(folder, prefix, *flags):
     """With its home in `folder`."""
