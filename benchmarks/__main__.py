@@ -16,6 +16,7 @@ from benchmarks import (
     production,
     replay,
     shims,
+    slurm_mirror,
     storage,
 )
 
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "start": embedded.submit_to_start,
     "idle": embedded.idle_cost,
     "shims": shims.start_up,
+    "slurm-mirror": slurm_mirror.cycle,
     "gpu-feeding": gpu_feeding.beside_a_hog,
     "take-on": production.take_on,
     "submit": production.submission_rate,

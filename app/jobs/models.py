@@ -314,6 +314,8 @@ class SlurmJob(SQLModel, table=True):
     unix_name: str
     submit_s: int | None = big()
     """Slurm gives it a new submit time whenever it is requeued. This is the latest."""
+    restarts: int | None
+    """As the queue last gave it."""
     watched: bool
     """It has not ended."""
     digest: int | None = big()

@@ -79,9 +79,9 @@ class SiteCollector(Collector):
         owed = select(func.min(attempts.c.ended_at)).where(attempts.c.unsettled, ~attempts.c.live)
         lag_s = self._age_s(tx.run(owed).scalar())
         yield _gauge("ledger_lag_seconds", "Since the oldest end that is not charged.", lag_s)
-        if link := slurm_link.find(tx):
-            age_s = self._age_s(link.seen_at or link.attached_at)
-            yield _gauge("slurm_age_seconds", "Since Slurm's queue was last read.", age_s)
+        link = slurm_link.find(tx)
+        age_s = self._age_s(link.seen_at or link.attached_at) if link else 0
+        yield _gauge("slurm_age_seconds", "Since Slurm's queue was read. 0 with no Slurm.", age_s)
         yield _gauge("data_free_bytes", "Room left in the data folder.", self._blobs.free_bytes())
 
     def _age_s(self, moment: datetime | None) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from app.formats.slurm_release import SLURM_BANNER
 from app.inventory.models import Partition
 from app.inventory.slurm_link import SLURM, is_root
 from app.slurm import asking
@@ -50,6 +51,9 @@ def run(commands: Commands, allow: Collection[str], owner: str | None) -> Iterat
         return
     yield _good("Commands", f"They are in {Path(shutil.which('squeue', path=path) or '').parent}.")
     try:
+        if commands.run("sinfo", "--version").startswith(SLURM_BANNER):
+            yield _bad("Commands", "Those are Fairgate's shims.", "Put Slurm's own first in PATH.")
+            return
         config = asking.config(commands)
         count = len(asking.nodes(commands)), len(asking.queue(commands))
     except (SlurmError, ValueError) as error:

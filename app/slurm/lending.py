@@ -129,7 +129,7 @@ class _Loans:
             yield "scontrol", "update", f"NodeName={name}", "State=DRAIN", f"Reason={REASON}"
         elif loan == "returning" and is_ours and not is_away:
             yield "scontrol", "update", f"NodeName={name}", "State=RESUME"
-        elif loan == "returning" and not is_ours:
+        elif loan == "returning" and not is_ours and (node.state == "up" or node.is_draining):
             self._set(name, None)
 
     def _lend(self, row: Record) -> bool:

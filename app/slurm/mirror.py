@@ -1,6 +1,6 @@
 """One cycle of the mirror.
 
-It calls sacct, squeue and sinfo, and scontrol if a job has started. Every twelfth cycle also reads
+It calls sacct, sinfo and squeue, and scontrol if a job has started. Every twelfth cycle also reads
 the settings. No page or route ever calls Slurm, so that is all the load however many are looking.
 """
 
@@ -114,8 +114,8 @@ class Cycle:
             accounted = self._read_accounting() if asking.has_accounting(config) else []
         began = database.clock()
         is_early = link.seen_at is None and began - link.attached_at < HEAD_START
+        nodes = asking.nodes(commands)  # or a job would seem to wait for the room that it has
         queue = [] if self._is_behind and is_early else asking.queue(commands)
-        nodes = asking.nodes(commands)
         followed = {name for name in {row.Partition for row in queue} if is_followed(name)}
         listing = Listing(
             began,

@@ -27,6 +27,8 @@ BY = "Slurm"
 
 _MOST_JOBS = 1000
 _JUST_UP = timedelta(minutes=1)
+_RESUMING = timedelta(minutes=10)
+"""A node that Slurm has not taken up by then no longer counts as on its way."""
 _PROMISE = timedelta(hours=1)
 """The longest that a node idles for the job that it was lent for, while that job's others come."""
 
@@ -67,7 +69,9 @@ def recall(
     """A node that is called back finishes its Windows jobs, and takes no more."""
     if not (lent := [row for row in shared if row.loan == "lent"]):
         return
-    returning = {row.name for row in shared if row.loan == "returning"}
+    returning = {
+        row.name for row in shared if row.loan == "returning" and _up_for(tx, row) < _RESUMING
+    }
     needs, under_way = _needs(queue), records.live(tx)
     for node in listed.values() if needs else ():
         if node.name in returning:
@@ -90,7 +94,7 @@ def recall(
             _serve(needs, node)
             continue
         suited = [each for each in needs if each.nodes and each.fits(node)]
-        up_for = tx.now - (row.os_since or tx.now)
+        up_for = _up_for(tx, row)
         is_free = row.online and row.may_reboot and not row.pinned and not switch and spare > 0
         if not suited or not is_free or up_for.total_seconds() < rules.min_stay_s:
             continue
@@ -106,6 +110,11 @@ def recall(
         node_service.set_fields(tx, {row.id: {"held_as": "draining"}})
         _serve(needs, node)
         spare -= 1
+
+
+def _up_for(tx: Tx, node: Record) -> timedelta:
+    since: datetime = node.os_since or tx.now
+    return tx.now - since
 
 
 def _needs(queue: Sequence[Listed]) -> list[_Need]:

@@ -51,7 +51,8 @@ class Tracked:
         if last_s is None or news.submit_s == last_s or first_s <= news.submit_s <= last_s:
             return True
         if news.submit_s < last_s:
-            return bool(first_s - (news.end_s or news.submit_s) < _REQUEUED_WITHIN_S)
+            is_near = first_s - (news.end_s or news.submit_s) < _REQUEUED_WITHIN_S
+            return bool(is_near and self.seen["restarts"] != 0)
         if news.listed and news.listed.RestartCnt == "0":
             return False
         ended_at = self.job["ended_at"]
@@ -73,7 +74,7 @@ def unseen(number: int, unix_name: str) -> Row:
     """A row of `slurm_jobs`, before any sighting."""
     row: Row = {"number": number, "raw_id": number, "unix_name": unix_name, "submit_s": None}
     row |= {"watched": True, "digest": None, "missing_since": None, "last_seen_at": None}
-    return row | {"details": {}} | _NOT_WAITING
+    return row | {"details": {}, "restarts": None} | _NOT_WAITING
 
 
 def take(tracked: Tracked, news: Sighting, account_id: int, *, is_queued: bool) -> None:
@@ -90,6 +91,7 @@ def take(tracked: Tracked, news: Sighting, account_id: int, *, is_queued: bool) 
         _take_run(tracked, news, account_id)
     if news.listed:
         seen |= {"digest": news.listed.digest, "missing_since": None} | outlook_of(news.listed)
+        seen["restarts"] = whole(news.listed.RestartCnt)
         if news.ending and is_over:
             seen["details"] = _details(news)
             return

@@ -99,3 +99,15 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: The data folder has under 5 GiB left for job output.
+
+  - interval: 1m
+    input_series:
+      - { series: 'fairgate_slurm_age_seconds', values: 3x9 310+60x30 }
+    alert_rule_test:
+      - { alertname: FairgateSlurmUnread, eval_time: 14m, exp_alerts: [] }
+      - alertname: FairgateSlurmUnread
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Slurm's queue is not being read. See `fairgate slurm`.

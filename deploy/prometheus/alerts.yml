@@ -49,6 +49,13 @@ groups:
         annotations:
           summary: Ended jobs are not being charged. Check the worker's log.
 
+      - alert: FairgateSlurmUnread
+        expr: fairgate_slurm_age_seconds > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Slurm's queue is not being read. See `fairgate slurm`.
+
       - alert: FairgateDataFolderFull
         expr: fairgate_data_free_bytes < 5 * 2^30
         for: 5m

@@ -1342,6 +1342,7 @@ def upgrade() -> None:
         sa.Column("raw_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("unix_name", sa.String(), nullable=False),
         sa.Column("submit_s", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("restarts", sa.Integer(), nullable=True),
         sa.Column("watched", sa.Boolean(), nullable=False),
         sa.Column("digest", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
         sa.Column("as_of", sa.DateTime(timezone=True), nullable=False),

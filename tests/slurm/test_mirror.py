@@ -187,7 +187,7 @@ def test_a_cycle_makes_the_same_few_calls_however_many_are_looking(site, slurm):
     site.bob.post("/jobs/preview", script="true")
     assert site.commands.calls == []
     site.cycle()
-    assert [call[0] for call in site.commands.calls] == ["sacct", "squeue", "sinfo"]
+    assert [call[0] for call in site.commands.calls] == ["sacct", "sinfo", "squeue"]
 
 
 def test_a_node_that_is_drained_in_slurm_shows_why(site, slurm):

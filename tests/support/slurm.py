@@ -160,6 +160,7 @@ class Slurm:
             yield
         finally:
             self.start(name)
+            self._await_nodes()
 
     @contextmanager
     def frozen(self, name):
@@ -209,8 +210,14 @@ class Slurm:
         self.start("slurmctld")
         for name in NODES:
             self.start(f"slurmd-{name}")
-        idle = ("sinfo", "-hN", "--partition=main", "--format=%t")
-        until(lambda: self.run(*idle).split() == ["idle"] * len(NODES), "Slurm's nodes", 120)
+        self._await_nodes()
+
+    def _await_nodes(self):
+        def answer():
+            states = self.run("sinfo", "-hN", "--partition=main", "--format=%t").split()
+            return set(states) <= {"idle", "mix", "alloc", "comp"}
+
+        until(answer, "Slurm's nodes", 120)
 
     def _spawn(self, name, *command):
         environment = self.environment | {"MYSQL_UNIX_PORT": str(self.folder / "db/socket")}
