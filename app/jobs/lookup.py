@@ -46,7 +46,9 @@ def _slurms(tx: Tx, number: int) -> int | None:
     """The latest job with that id, since Slurm uses its ids again."""
     query = select(slurm_jobs.c.number, *jobs.c["id", "submission_id"]).join(jobs)
     query = query.where(known_in_slurm_as(number))
-    found = tx.run(query.order_by(slurm_jobs.c.watched.desc(), jobs.c.id.desc()).limit(1)).first()
+    found = tx.run(
+        query.order_by(slurm_jobs.c.watched.desc(), jobs.c.submitted_at.desc()).limit(1)
+    ).first()
     if found is None:
         return None
     return int(found.submission_id if found.number == number and found.submission_id else found.id)

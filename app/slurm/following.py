@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from itertools import groupby
 
 from sqlalchemy import select
@@ -53,6 +54,11 @@ class Listing:
     outlooks: dict[int, Row] = field(default_factory=dict)
     unmatched: dict[int, Record] = field(default_factory=dict)
     """The jobs that were being watched, and that no row of the queue has yet been found to be."""
+
+    @cached_property
+    def unended(self) -> set[tuple[str, str]]:
+        """By id and submit time."""
+        return {(row.JobArrayID, row.SubmitTime) for row in self.queue if not row.has_ended}
 
 
 def compare(tx: Tx, listing: Listing, number: int | None = None) -> None:
@@ -166,7 +172,7 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
         return
     user_ids = people.user_ids(tx, {news.user for news in every})
     account_ids = people.account_ids(tx, {news.account for news in every})
-    queued = {row.JobArrayID for row in listing.queue if not row.has_ended}
+    queued = listing.unended
     is_unfinished = _unfinished_submissions(tx)
     link = slurm_link.find(tx)
 
@@ -191,7 +197,9 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
             if news.listed and _is_overtaken(tx, tracked, listing):
                 continue
             account_id = account_ids[news.account] if news.account else tracked.job["account_id"]
-            tracking.take(tracked, news, account_id, is_queued=news.job in queued)
+            submits = (news.submit_s, tracked.seen["submit_s"])
+            is_queued = any((news.job, str(each)) in queued for each in submits)
+            tracking.take(tracked, news, account_id, is_queued=is_queued)
             if news.listed or not tracked.stored:
                 tracked.seen["as_of"] = listing.began
             touched[id(tracked)] = tracked

@@ -36,6 +36,8 @@ _ORDERS_KEPT = timedelta(days=7)
 _WINDOWS_S = (3600, 86400, 64 * 86400)
 """The least, the first and the most."""
 _RECORDS_A_WINDOW = 20_000
+_HEAVY = 2500
+"""A cycle with so many changed jobs leaves sprio, the slowest call, for the next time."""
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +142,7 @@ class Cycle:
         with database.write() as tx:
             self._settle(tx, listing, config, is_read=accounted is not None)
         self._news["seen_at"] = began
-        if "settings_at" in self._news:
+        if "settings_at" in self._news and len(listing.changed) < _HEAVY:
             with self._noting("Slurm's priorities cannot be read"):
                 settings_sync.priorities(database, commands)
         with self._noting("Slurm refused to lend or take back a node"):

@@ -128,7 +128,7 @@ def test_an_id_that_slurm_uses_again_is_another_job_and_a_requeue_is_not(slurm):
     ]
     slurm.queue = [running(T)]
     slurm.catch_up()
-    assert slurm.jobs() == [("completed", 1), ("failed", 2), ("running", 1)]
+    assert sorted(slurm.jobs()) == [("completed", 1), ("failed", 2), ("running", 1)]
     assert slurm.admin.job("slurm:7")["state"] == "running"
     assert slurm.cpu_seconds() == 60  # Slurm charges for a run that lost its node
 

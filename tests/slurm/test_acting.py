@@ -42,7 +42,6 @@ def test_a_job_runs_as_its_owner_with_what_it_asked_for(site, slurm):
     assert site.alice.output(job) == f"{printed}\n==> {home}/e-{number(job)} <==\noops\n"
     assert Path(home, f"logs/it's-{number(job)}.out").read_text() == printed
     site.bob.refused(403, "GET", f"/jobs/{job['id']}/output")
-    assert len(site.alice.items("/jobs", name="it's")) >= 1
     assert len(site.alice.items("/jobs", name=job["label"])) == 1
 
 

@@ -145,7 +145,7 @@ def test_requeues_and_time_outs_are_charged_as_sacct_has_them(attach, slurm, bac
     for _ in range(2):
         site.cycle()
     assert charged(*every) == in_sacct(*every)
-    assert len(site.bob.items("/jobs", name=str(again))) == 1
+    assert len(site.bob.items("/jobs", name=f"slurm:{again}")) == 1
     lines = site.admin.get(
         "/invoices/preview", account=account, month=f"{site.cluster.clock():%Y-%m}"
     )
