@@ -33,8 +33,8 @@ def _row(job: Body) -> dict[str, object]:
 
 
 def _as_array(job: Body) -> dict[str, object]:
-    summary = _marked(job, _tasks(job))
-    return {"JOB": job["array_id"], "STATE": "array", "TIME": None, "WHERE/WHY": summary}
+    array, summary = job["label"].partition("_")[0], _marked(job, _tasks(job))
+    return {"JOB": array, "STATE": "array", "TIME": None, "WHERE/WHY": summary}
 
 
 def _tasks(job: Body) -> str:

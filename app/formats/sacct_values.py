@@ -106,6 +106,7 @@ def peak_mb(text: str) -> int | None:
     return ceil(size) if 0 < size < 1 << 30 else None
 
 
+@lru_cache(_REMEMBERED)
 def tres(text: str) -> Size:
     items = text.split(",")[: -1 if text.endswith(CUT) else None]
     return of_tres((name, value) for name, _, value in (each.partition("=") for each in items))
