@@ -23,7 +23,7 @@ app.conf.update(
     CELERY_SETTINGS,
     # Threads share the scheduler's state, which forked children would each have to rebuild.
     worker_pool="threads",
-    worker_concurrency=24,
+    worker_concurrency=30,
     # With a limit, a worker that reaches it sleeps for up to two seconds before it looks again.
     worker_prefetch_multiplier=0,
     worker_enable_remote_control=False,

@@ -8,9 +8,12 @@ from functools import cache, lru_cache
 
 from app.accounting import task as accounting
 from app.billing import task as billing
+from app.directory import task as directory
+from app.files import task as files
 from app.identity import passwords, tokens
 from app.inventory import slurm_link
 from app.jobs import steps
+from app.notifications import task as notifications
 from app.operations import queue as operations
 from app.platform.database import OUTAGES
 from app.platform.errors import first_line
@@ -18,7 +21,10 @@ from app.platform.wakeups import (
     BILL,
     BULK,
     CHARGE,
+    DIRECTORY,
+    FILES,
     MIRROR,
+    NOTIFY,
     ORDER,
     POWER,
     READ,
@@ -135,6 +141,21 @@ def start_long_work() -> None:
             bulk.start_one(settings)
 
 
+@_task(NOTIFY)
+def notify() -> None:
+    notifications.run(runtime())
+
+
+@_task(DIRECTORY)
+def follow_directory() -> None:
+    directory.run(runtime())
+
+
+@_task(FILES)
+def tend_files() -> None:
+    files.run(runtime())
+
+
 @_task(MIRROR)
 def follow_slurm() -> None:
     if (pause_s := mirror.run(runtime().database, Commands(), settings)) is not None:
@@ -155,10 +176,10 @@ def copy_slurm_output() -> None:
 def sweep() -> None:
     """Does what only time calls for, and what a lost wake-up left undone."""
     global _books_at
-    runtime().database.waker.send({SCHEDULE, CHARGE})
+    runtime().database.waker.send({SCHEDULE, CHARGE, NOTIFY})
     if time.monotonic() >= _books_at:
         _books_at = time.monotonic() + _BOOKS_EVERY_S
-        runtime().database.waker.send({STORAGE, BILL, STEER})
+        runtime().database.waker.send({STORAGE, BILL, STEER, DIRECTORY, FILES})
     with runtime().database.write() as tx:
         silence.sweep(tx, settings)
         tokens.forget_expired(tx)

@@ -7,21 +7,27 @@ from fastapi import Depends, FastAPI
 from app.api import (
     agents,
     billing,
+    directory,
     emergencies,
     enrolment,
     fairshare,
+    files,
     imports,
     inventory,
     jobs,
     labs,
+    library,
     long_work,
+    notifications,
     operations,
     people,
     processes,
     reports,
     scheduling,
+    scripting,
     site,
     slurm,
+    status,
     steps,
     storage,
     switches,
@@ -47,6 +53,7 @@ def add_routes(app: FastAPI) -> None:
     for feature in (
         *(processes, inventory, enrolment, people, labs, usage, fairshare, scheduling, site),
         *(switches, storage, billing, long_work, imports, reports, trials, emergencies, slurm),
+        *(directory, notifications, files, library, status, scripting),
     ):
         app.include_router(feature.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
     app.include_router(people.public, prefix=PREFIX, responses=_REFUSALS)

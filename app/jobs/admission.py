@@ -28,8 +28,6 @@ from app.policy.grants import Surcharge
 from app.policy.schemas import Limit
 
 _NOT_ACTED_ON = {
-    "mail_type": "This site sends no mail. Follow the job on its page.",
-    "mail_user": "This site sends no mail. Follow the job on its page.",
     "tmp_mb": "Temporary disk space is not checked or reserved.",
 }
 # The rest live in `resolved` alone: a time such as "now+1hour" must not be read a second time.
@@ -125,6 +123,7 @@ def admit(
         | {
             "name": options.name or request.script_name or _DEFAULT_NAMES[interpreter],
             "interpreter": interpreter,
+            "software": request.software,
             "account": account,
             "qos": granted.owner.qos if granted.policy.qos else options.qos,
             "partition": ",".join(shape.partitions),

@@ -106,6 +106,8 @@ class JobOptions(JobNeeds):
 
 class JobRequest(JobOptions):
     script: Annotated[str, Field(max_length=MAX_SCRIPT_BYTES)]
+    software: Tag | None = None
+    """One of the site's applications, which sets the OS, image and licence."""
     arguments: Arguments | None = None
     environment: Environment | None = None
     """Set for the job, whatever `export` says."""
@@ -132,6 +134,7 @@ class ResolvedJob(BaseModel):
     os: str = "linux"
     interpreter: str | None = None
     """On Windows: `cmd` or `powershell`."""
+    software: str | None = None
     image: str | None = None
     constraint: str | None = None
     nodes: int | None = None

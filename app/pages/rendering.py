@@ -10,12 +10,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from app.formats import figures, units
 from app.inventory import site
 from app.jobs import states
+from app.notifications import views as notifications
 from app.pages import access
 from app.pages.forms import Form
 from app.platform.database import Tx
 from app.platform.errors import Refusal
 from app.platform.resources import TEMPLATES
 from app.slurm import views as slurm_views
+from app.status import announcements
 from app.web.problems import headers_for
 
 REFRESH_HEADER = "X-Refresh"
@@ -81,10 +83,19 @@ def render(
         kept = {name: value for name, value in query.items() if name != "cursor"}
         return link(request.url.path, **kept | changes)
 
+    visitor = tx and access.find_visitor(request, tx)
+    frame: dict[str, Any] = {"unread_count": 0, "announcements": []}
+    if tx and visitor and not is_refresh(request):
+        frame["unread_count"] = notifications.unread_count(tx, visitor.caller.id)
+        frame["announcements"] = announcements.current(tx)
     shared = {
         "site": tx and site.find_site(tx),
         "now": tx and tx.now.astimezone(site.zone(tx)),
-        "visitor": tx and access.find_visitor(request, tx),
+        "visitor": visitor,
+        "unread_count": notifications.unread_count(tx, visitor.caller.id)
+        if tx and visitor and is_framed
+        else 0,
+        "announcements": announcements.current(tx) if tx and is_framed else [],
         "slurm": tx and slurm_views.freshness(tx),
         "refreshing": is_refresh(request),
         "path": request.url.path,
@@ -93,7 +104,7 @@ def render(
         "form": form,
         "refusal": refusal,
     }
-    page = _templates.get_template(template).render(shared | facts)
+    page = _templates.get_template(template).render(shared | frame | facts)
     if refusal is None:
         return HTMLResponse(page)
     return HTMLResponse(page, refusal.status, headers_for(refusal))

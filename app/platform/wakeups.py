@@ -16,11 +16,17 @@ BILL = "bill"
 STEER = "steer"
 BULK = "bulk"
 SWEEP = "sweep"
+NOTIFY = "notify"
+DIRECTORY = "directory"
+FILES = "files"
 MIRROR = "slurm_mirror"
 ORDER = "slurm_order"
 READ = "slurm_read"
 SLURM_TOPICS = frozenset({MIRROR, ORDER, READ})
-TASK_TOPICS = SLURM_TOPICS | {SCHEDULE, CHARGE, SWITCH, POWER, STORAGE, BILL, STEER, BULK, SWEEP}
+TASK_TOPICS = SLURM_TOPICS | {
+    *(SCHEDULE, CHARGE, SWITCH, POWER, STORAGE, BILL, STEER, BULK, SWEEP),
+    *(NOTIFY, DIRECTORY, FILES),
+}
 """These start a Celery task. Every other topic ends a long poll in the API."""
 EVERYTHING = "*"
 

@@ -20,11 +20,10 @@ from app.platform.database import Tx
 from app.platform.errors import Forbidden, Refusal
 from app.policy import references, versions
 from app.scheduling import occupancy
-from app.site import checks
+from app.site import checks, sections
 from app.site.cautions import cautions
 from app.site.document import FILE_KEYS, Place, SiteFile, policy_place
 from app.site.snapshot import Snapshot, in_file_terms, take_snapshot
-from app.storage import tiers
 
 
 class Difference(BaseModel):
@@ -157,13 +156,19 @@ class _Application:
                     users.change_user(self.tx, self.caller, user.name, fields)
 
     def apply_rules(self) -> None:
-        self._note_names("storage_tiers", self.now.storage_tiers)
-        for tier in self.wanted.storage_tiers:
-            if self._differs(
-                "storage tier", tier.name, self.now.storage_tiers.get(tier.name), tier
-            ):
-                tiers.save(self.tx, self.caller, tier)
-        self.apply_policy()
+        self.apply_policy()  # which has the licences that software names
+        for key, entries in sections.ENTRIES.items():
+            present, kind = self.now.entries[key], key.removesuffix("s").replace("_", " ")
+            self._note_names(key, present)
+            for index, spec in enumerate(getattr(self.wanted, key)):
+                with self._blaming(key, index):
+                    if self._differs(kind, spec.name, present.get(spec.name), spec):
+                        entries.save(self.tx, self.caller, spec)
+        for key, table in sections.TABLES.items():
+            spec = getattr(self.wanted, key)
+            with self._blaming(key):
+                if spec and self._differs("settings", key, self.now.tables[key], spec):
+                    table.save(self.tx, self.caller, spec)
 
     def apply_policy(self) -> None:
         policy = self.wanted.policy
@@ -214,12 +219,12 @@ class _Application:
         self.applied.kept += [f"{kind} {name}" for name in sorted(present) if name not in given]
 
     @contextmanager
-    def _blaming(self, table: str, index: int) -> Iterator[None]:
+    def _blaming(self, *entry: str | int) -> Iterator[None]:
         try:
             yield
         except Forbidden:
             raise
         except Refusal as refusal:
             key = FILE_KEYS.get(refusal.field or "", refusal.field)
-            place: Place = (table, index, key) if key else (table, index)
+            place: Place = (*entry, key) if key else entry
             raise self.file.refuse(place, refusal.message.removeprefix(f"{key}: ")) from None

@@ -11,6 +11,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
+from app.directory.schemas import SignInSpec
+from app.files.schemas import FilesSpec
 from app.formats import units
 from app.formats.moments import FIRST_YEAR, LAST_YEAR
 from app.identity.schemas import AccountSpec, UserSpec
@@ -27,9 +29,12 @@ from app.inventory.schemas import (
     SlurmSpec,
     Systems,
 )
+from app.job_templates.schemas import TemplateSpec
+from app.notifications.schemas import NotificationsSpec
 from app.platform.errors import Invalid
 from app.platform.schemas import Input, Name, describe
 from app.policy.schemas import Policy
+from app.software.schemas import SoftwareSpec
 from app.storage.schemas import StorageTierSpec
 
 MAX_FILE_BYTES = 4 << 20
@@ -137,6 +142,11 @@ class Document(Input):
     users: Annotated[list[UserSpec], _MANY]
     accounts: Annotated[list[AccountEntry], _MANY]
     storage_tiers: Annotated[list[StorageTierSpec], _MANY]
+    software: Annotated[list[SoftwareSpec], _MANY]
+    templates: Annotated[list[TemplateSpec], _MANY]
+    sign_in: SignInSpec | None = None
+    notifications: NotificationsSpec | None = None
+    files: FilesSpec | None = None
     policy: Policy | None = None
 
 

@@ -21,6 +21,12 @@ _MODULES = (
     "app.imports.models",
     "app.reports.models",
     "app.trials.models",
+    "app.directory.models",
+    "app.notifications.models",
+    "app.files.models",
+    "app.software.models",
+    "app.job_templates.models",
+    "app.status.models",
 )
 
 

@@ -21,9 +21,8 @@ from app.inventory.schemas import NodeSpec, PartitionSpec, SiteSpec, SlurmSpec
 from app.platform.database import Tx
 from app.policy import versions
 from app.policy.schemas import Policy
+from app.site import sections
 from app.site.document import FILE_KEYS
-from app.storage import tiers
-from app.storage.schemas import StorageTierSpec
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Snapshot:
     partitions: dict[str, PartitionSpec]
     users: dict[str, UserSpec]
     accounts: dict[str, AccountSpec]
-    storage_tiers: dict[str, StorageTierSpec]
+    tables: dict[str, BaseModel]
+    entries: dict[str, dict[str, BaseModel]]
     policy: Policy
 
 
@@ -57,7 +57,11 @@ def take_snapshot(tx: Tx) -> Snapshot:
             view.name: AccountSpec.model_construct(**view.model_dump())
             for view in account_service.list_accounts(tx)
         },
-        storage_tiers={spec.name: spec for spec in tiers.list_specs(tx)},
+        tables={key: each.read(tx) for key, each in sections.TABLES.items()},
+        entries={
+            key: {spec.name: spec for spec in each.read(tx)}
+            for key, each in sections.ENTRIES.items()
+        },
         policy=versions.in_force(tx).policy,
     )
 
@@ -76,13 +80,12 @@ def export_site(tx: Tx, caller: Caller) -> str:
         # The role is always written, since the user `admin` is otherwise taken to be one.
         "users": [_entry(spec) | {"role": spec.role} for spec in now.users.values()],
         "accounts": [_entry(spec) for spec in now.accounts.values()],
-        "storage_tiers": [_entry(spec) for spec in now.storage_tiers.values()],
+        **{key: [*map(_entry, specs.values())] for key, specs in now.entries.items()},
     }
     parts = [tomli_w.dumps({"site": now.site.model_dump()})]
     parts += [tomli_w.dumps({"slurm": now.slurm.model_dump()})] if now.slurm else []
-    parts += [
-        f"[[{kind}]]\n{tomli_w.dumps(e)}" for kind, entries in tables.items() for e in entries
-    ]
+    parts += [tomli_w.dumps({key: e}) for key, spec in now.tables.items() if (e := _entry(spec))]
+    parts += [_written(kind, each) for kind, entries in tables.items() for each in entries]
     parts.append(write_policy(now.policy.model_dump(mode="json")))
     return "\n".join(parts)
 
@@ -100,6 +103,13 @@ def in_file_terms(fields: dict[str, Any]) -> dict[str, Any]:
         return value
 
     return {FILE_KEYS.get(field, field): written(field, value) for field, value in fields.items()}
+
+
+def _written(kind: str, entry: dict[str, Any]) -> str:
+    """A table inside the entry needs the entry's kind in its heading."""
+    text = tomli_w.dumps({kind: entry}, multiline_strings=True)
+    inner = text.removeprefix(f"[{kind}]\n")
+    return f"[[{kind}]]\n{inner}"
 
 
 def _entry(spec: BaseModel) -> dict[str, Any]:

@@ -7,10 +7,16 @@ job 3 is `owner`'s and has failed; `g2` is idle and has an enrolled agent; `pi` 
 
 from tests.guards import (
     billing_rules,
+    directory_rules,
     emergency_rules,
+    files_rules,
     imports_rules,
+    library_rules,
+    notifications_rules,
     reports_rules,
+    scripting_rules,
     slurm_rules,
+    status_rules,
     steps_rules,
     storage_rules,
     trials_rules,
@@ -139,6 +145,12 @@ FEATURES = (
     trials_rules,
     emergency_rules,
     slurm_rules,
+    directory_rules,
+    notifications_rules,
+    files_rules,
+    library_rules,
+    status_rules,
+    scripting_rules,
 )
 """Each has rules of its own, and adds to the scene."""
 _REST |= {route: rule for each in FEATURES for route, rule in each.REST.items()}

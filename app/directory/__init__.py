@@ -1,0 +1,1 @@
+"""Sign-in through OIDC and LDAP, and the ways into a lab."""

@@ -1,0 +1,5 @@
+from app.platform.schemas import Input
+
+
+class SignInSpec(Input):
+    pass

@@ -1,0 +1,5 @@
+from app.platform.schemas import Input
+
+
+class FilesSpec(Input):
+    pass

@@ -1,0 +1,5 @@
+from app.platform.runtime import Runtime
+
+
+def run(runtime: Runtime) -> None:
+    pass

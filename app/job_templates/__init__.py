@@ -1,0 +1,1 @@
+"""Scripts with typed fields."""

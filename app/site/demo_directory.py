@@ -1,0 +1,5 @@
+from app.platform.database import Tx
+
+
+def fill(tx: Tx) -> None:
+    pass

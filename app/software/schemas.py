@@ -1,0 +1,5 @@
+from app.platform.schemas import Input, Name
+
+
+class SoftwareSpec(Input):
+    name: Name

@@ -1,0 +1,6 @@
+REST = {}
+PAGES = {}
+
+
+def set_scene(cluster):
+    return {}
