@@ -92,10 +92,6 @@ def render(
         "site": tx and site.find_site(tx),
         "now": tx and tx.now.astimezone(site.zone(tx)),
         "visitor": visitor,
-        "unread_count": notifications.unread_count(tx, visitor.caller.id)
-        if tx and visitor and is_framed
-        else 0,
-        "announcements": announcements.current(tx) if tx and is_framed else [],
         "slurm": tx and slurm_views.freshness(tx),
         "refreshing": is_refresh(request),
         "path": request.url.path,
