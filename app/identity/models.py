@@ -1,6 +1,7 @@
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from app.platform.tables import big, document, reference, serial, table_of
@@ -41,11 +42,31 @@ class User(SQLModel, table=True):
     full_name: str = ""
     email: str | None = None
     role: str = "researcher"
+    role_by_hand: str | None = None
+    """The role to go back to, while `role` is a higher one that a directory's group gives."""
     unix_name: str | None = None
     default_account_id: int | None = reference("accounts.id", default=None)
     password_hash: str | None = None
     disabled: bool = False
     created_at: datetime
+
+
+class Identity(SQLModel, table=True):
+    """Who a user is to an outside provider. A sign-in finds its user by this, and by no name."""
+
+    __tablename__ = "identities"
+    __table_args__ = (UniqueConstraint("issuer", "subject"),)
+
+    user_id: int = reference("users.id", primary_key=True)
+    provider: str = Field(primary_key=True)
+    issuer: str
+    subject: str | None
+    """Absent: an admin has kept the user for whoever has the same name at the provider."""
+    groups: list[str] = document(default_factory=list)
+    """As last seen."""
+    seen_at: datetime | None = None
+    gone: bool = False
+    """The user was disabled for leaving the directory, and is enabled again on coming back."""
 
 
 class Membership(SQLModel, table=True):
@@ -54,6 +75,9 @@ class Membership(SQLModel, table=True):
     account_id: int = reference("accounts.id", primary_key=True)
     user_id: int = reference("users.id", primary_key=True, index=True)
     is_pi: bool = False
+    mapped: bool = False
+    """A directory's group gave the membership, and may take it back."""
+    pi_mapped: bool = False
 
 
 class MemberCap(SQLModel, table=True):
@@ -92,6 +116,7 @@ class Token(SQLModel, table=True):
     user_id: int = reference("users.id", index=True)
     kind: str
     name: str
+    scope: str = "full"
     digest: str = Field(unique=True)
     created_at: datetime
     expires_at: datetime | None
@@ -121,6 +146,7 @@ class AuditEntry(SQLModel, table=True):
 
 accounts = table_of(Account)
 users = table_of(User)
+identities = table_of(Identity)
 memberships = table_of(Membership)
 member_caps = table_of(MemberCap)
 budgets = table_of(Budget)
