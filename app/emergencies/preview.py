@@ -7,7 +7,7 @@ from itertools import count
 from math import ceil, inf
 from typing import get_args
 
-from app.emergencies import hardware, requests, terms, views
+from app.emergencies import hardware, in_slurm, requests, terms, views
 from app.emergencies.schemas import (
     Affected,
     EmergencyView,
@@ -42,7 +42,9 @@ def preview(tx: Tx, caller: Caller, number: int, less: Narrowing) -> Preview:
     requests.require_approver(caller, "preview an emergency")
     asked = views.get(tx, caller, number)
     requests.require_waiting(asked)
-    stage = _Stage(tx, asked, terms.grant_of(tx, asked, less))
+    if in_slurm.covers(tx, grant := terms.grant_of(tx, asked, less)):
+        return in_slurm.preview(tx, asked, grant)
+    stage = _Stage(tx, asked, grant)
     outcomes = [stage.outcome(kind) for kind in get_args(GrantKind)]
     return Preview(
         deadline=asked.deadline,

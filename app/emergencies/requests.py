@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import func, insert, select
 
-from app.emergencies import allowances, hardware, terms, views
+from app.emergencies import allowances, hardware, in_slurm, terms, views
 from app.emergencies.schemas import Answer, Approval, EmergencyView, NewEmergency
 from app.engine.access import account_bar
 from app.engine.model import Grant
@@ -16,7 +16,6 @@ from app.identity import accounts, audit, standing, users
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
-from app.inventory.slurm_link import SLURM
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
 from app.policy import grants, versions
@@ -63,12 +62,12 @@ def approve(tx: Tx, caller: Caller, number: int, approval: Approval) -> Emergenc
     grant = terms.grant_of(tx, asked, approval)
     start, end = terms.moment_of(grant.starts_at), terms.moment_of(grant.ends_at)
     allowances.require(tx, asked.account, start, end)
-    where = catalog.load(tx).partitions.get(grant.partition or "")
-    if approval.kind == "preemption" and where and where.manager == SLURM:
-        message = f"{where.name} is Slurm's, which stops no job on request. Grant another kind."
-        raise Conflict(message, field="kind")
+    is_slurms = in_slurm.covers(tx, grant)
+    if approval.kind == "preemption" and is_slurms:
+        raise Conflict(in_slurm.NO_PREEMPTION, field="kind")
     if approval.kind == "reservation":
-        grant = hardware.as_reservation(scene.read(tx), versions.rules_in_force(tx), grant)
+        state = in_slurm.state_of(tx) if is_slurms else scene.read(tx)
+        grant = hardware.as_reservation(state, versions.rules_in_force(tx), grant)
     percent = versions.in_force(tx).policy.emergencies.surcharge_percent(approval.kind)
     granted = approval.model_dump(include={"kind", "answer"})
     granted |= {"cpus": grant.millicpus // 1000, "gpus": grant.gpus, "starts_at": start}

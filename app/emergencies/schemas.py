@@ -144,6 +144,8 @@ class Preview(BaseModel):
     """How many jobs stand for the work."""
     resolution_s: int
     """0, unless the queue is so long that passes were made only this often."""
+    is_played: bool = True
+    """False in Slurm's partitions, where nothing is foreseen."""
     without: Outcome
     grants: list[Outcome]
     """The mildest first."""

@@ -137,13 +137,13 @@ def _read_resources(items: list[str], key: str, warn: Warn) -> Fields:
 def read_dependency(text: str, warn: Warn) -> Fields:
     if text == "0":
         return {}
-    dependency = parse_dependency(text)
+    dependency = parse_dependency(text.replace(":slurm:", ":"))
     if "?" in text and "," in text:
         warn(
             f'{shown(text)} mixes "," (all of these) and "?" (any of these), '
             "so any one condition is enough. Use one of the two."
         )
-    return {"dependency": str(dependency)}
+    return {"dependency": text if ":slurm:" in text else str(dependency)}
 
 
 def read_partitions(text: str, warn: Warn) -> Fields:

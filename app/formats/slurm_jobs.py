@@ -18,6 +18,7 @@ from app.formats.past import Ending, Size
 ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 """With these, sacct lists what ended in a period, even jobs that were never eligible."""
 NOTHING = frozenset(("", "(null)", "N/A", "None", "NONE", "Unknown", "None assigned"))
+RESIZED = Ending("cancelled", "resized", "It went on with another size.")
 
 _WAITING = frozenset(("PENDING", "REQUEUED", "REQUEUE_FED"))
 _HELD = frozenset(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"))
@@ -162,18 +163,24 @@ def read_queue(text: str, mark: str) -> list[Listed]:
     return found
 
 
-def read_accounting(text: str, mark: str) -> list[Sighting]:
-    """A step follows its job, and adds only its peak memory."""
+def read_accounting(text: str, mark: str) -> tuple[list[Sighting], list[str]]:
+    """With the ids of records that make no sense. A step adds only its peak memory to its job."""
     found: list[Sighting] = []
+    unreadable = []
     for row in map(Accounted._make, records(text, mark, len(Accounted._fields))):
         job, step, _ = row.JobID.partition(".")
         if not step:
-            if (record := _accounted(row)) is not None:
-                found += [record._replace(job=each) for each in tasks_in(job)]
+            try:
+                record = _accounted(row)
+                tasks = [each for each in tasks_in(job) if split_id(each)]
+            except (FormatError, ValueError):
+                unreadable.append(job)
+            else:
+                found += [record._replace(job=each) for each in tasks] if record else []
         elif found and found[-1].job == job and (peak_mb := values.peak_mb(row.MaxRSS)):
             most_mb = max(peak_mb, found[-1].peak_memory_mb or 0)
             found[-1] = found[-1]._replace(peak_memory_mb=most_mb)
-    return found
+    return found, unreadable
 
 
 def read_holdings(text: str) -> dict[int, list[Held]]:
@@ -275,15 +282,19 @@ def _accounted(row: Accounted) -> Sighting | None:
         return None
     start_s = whole(row.Start) if said(row.NodeList) else None
     asked, held = values.completed(values.tres(row.ReqTRES), values.tres(row.AllocTRES))
-    goes_on = row.State.startswith("RESIZING") or ending == past.REQUEUED
+    ending = RESIZED if row.State.startswith("RESIZING") else ending
+    goes_on, submit_s = ending in (RESIZED, past.REQUEUED), int(row.Submit)
+    # Slurm charges for the time elapsed, which leaves out any that it was suspended for.
+    last_s = start_s + (whole(row.ElapsedRaw) or 0) if start_s else end_s
+    if start_s and start_s < submit_s < end_s:  # after a resize, it repeats the first start
+        start_s, last_s = submit_s, max(last_s, submit_s)
     details = {"workdir": said(row.WorkDir), "reservation": said(row.Reservation)}
     return Sighting(
         *(row.JobID, int(row.JobIDRaw), row.JobName, row.User, said(row.Account)),
-        *(row.Partition, row.QOS, "pending" if goes_on else ending.state, ending, int(row.Submit)),
+        *(row.Partition, row.QOS, "pending" if goes_on else ending.state, ending, submit_s),
         eligible_s=whole(row.Eligible),
         start_s=start_s,
-        # Slurm charges for the time elapsed, which leaves out any that it was suspended for.
-        end_s=start_s + (whole(row.ElapsedRaw) or 0) if start_s else end_s,
+        end_s=last_s,
         time_limit_s=values.time_limit_s(row.TimelimitRaw),
         asked=asked,
         held=held,

@@ -117,7 +117,7 @@ def retry(tx: Tx, caller: Caller, reference: str) -> None:
 def record_checkpoint(tx: Tx, caller: Caller, reference: str) -> None:
     """Of one task: here an array's id means its first."""
     tx.lock(QUEUE_LOCK)
-    job = lookup.find(tx, reference)
+    job, _ = lookup.find_tasks(tx, reference, ())
     if not lookup.may_read_private(caller, job.user_id):
         raise Forbidden("Only its owner or an admin may report a job's checkpoint.")
     if job.state not in states.ON_NODES:

@@ -17,6 +17,7 @@ from app.platform.database import Tx
 from app.platform.settings import Settings
 
 _MISSED_PULSES = 3
+_IS_OURS = attempts.c.agent_id.is_not(None)  # a dual-boot node may be running jobs of Slurm's
 
 
 def record_listening(tx: Tx, settings: Settings) -> None:
@@ -55,7 +56,7 @@ def abandon(tx: Tx, agent_id: int, what_happened: str) -> None:
     heard = tx.run(select(agents.c.last_seen_at).where(agents.c.id == agent_id)).scalar()
     attempt_service.give_up(tx, agent_id, heard or tx.now, f"Its node {what_happened}.")
     # The rest run their scripts on other agents' nodes, which stay theirs until they have stopped.
-    shared = select(allocations.c.attempt_id).join(nodes)
+    shared = select(allocations.c.attempt_id).join(nodes).join(attempts).where(_IS_OURS)
     shared = shared.where(allocations.c.live, nodes.c.agent_id == agent_id)
     attempt_service.stop(
         tx, set(tx.run(shared).scalars()), "lost", f"One of its nodes {what_happened}."
@@ -71,6 +72,7 @@ def _has_work() -> ColumnElement[bool]:
         .join(nodes, nodes.c.id == allocations.c.node_id)
         .join(attempts, attempts.c.id == allocations.c.attempt_id)
         .where(allocations.c.live, nodes.c.agent_id == agents.c.id, attempts.c.stop_as.is_(None))
+        .where(_IS_OURS)
     )
     keeps = select(launches.c.id).where(launches.c.live, launches.c.agent_id == agents.c.id)
     return or_(runs.exists(), hosts.exists(), keeps.exists())

@@ -1,14 +1,17 @@
 """Every question that is put to Slurm. Each is one call, with its fields named."""
 
+import logging
 import secrets
 from collections.abc import Collection
 from datetime import datetime
+from functools import lru_cache
 from math import inf
 
 from app.formats import slurm_cluster, slurm_jobs
 from app.formats.slurm_cluster import Share, SlurmNode
 from app.formats.slurm_conf import Line, read_lines
 from app.formats.slurm_jobs import Accounted, Held, Listed, Sighting
+from app.platform.database import chunks
 from app.slurm.commands import Commands, SlurmError
 
 Row = dict[str, str]
@@ -44,6 +47,8 @@ _USERS = {
     "coordinator": "Coordinators",
 }
 
+log = logging.getLogger(__name__)
+
 
 def queue(commands: Commands, *only: str) -> list[Listed]:
     """With the jobs that ended lately. `only` are flags that narrow it."""
@@ -68,18 +73,23 @@ def accounting(commands: Commands, start: datetime, end: datetime | None) -> lis
         f"--format={','.join(Accounted._fields)}",
         timeout_s=_ACCOUNTING_S,
     )
-    return slurm_jobs.read_accounting(text, mark)
+    found, unreadable = slurm_jobs.read_accounting(text, mark)
+    for job in unreadable:
+        _log_once(job)
+    return found
 
 
-def submit_lines(commands: Commands, user: str, since: datetime) -> list[list[str]]:
-    """The id and the command line of each of a user's jobs that has ended since then."""
-    mark = _new_mark()
-    text = commands.run(
-        *("sacct", f"--user={user}", "--allocations", "--noheader", "--parsable"),
-        *(f"--delimiter={mark}", f"--state={slurm_jobs.ENDED_STATES}"),
-        *(f"--starttime={moment(since)}", "--endtime=now", "--format=JobID,SubmitLine"),
-    )
-    return list(slurm_jobs.records(text, mark, 2))
+def submit_lines(
+    commands: Commands, user: str, since: datetime, queued: Collection[str]
+) -> list[list[str]]:
+    """The id and the command line of a user's jobs that have ended since then, and of `queued`."""
+    mark, found = _new_mark(), list[list[str]]()
+    listing = ("sacct", f"--user={user}", "--allocations", "--noheader", "--parsable")
+    ended = [f"--state={slurm_jobs.ENDED_STATES}", f"--starttime={moment(since)}", "--endtime=now"]
+    for chosen in ended, *([f"--jobs={','.join(some)}"] for some in chunks(queued)):
+        text = commands.run(*listing, *chosen, f"--delimiter={mark}", "--format=JobID,SubmitLine")
+        found += slurm_jobs.records(text, mark, 2)
+    return found
 
 
 def holdings(commands: Commands, raw_ids: Collection[int]) -> dict[int, list[Held]]:
@@ -167,6 +177,11 @@ def _listed(commands: Commands, fields: Row, *what: str) -> list[Row]:
     rows = (line.split("|", len(fields) - 1) for line in text.splitlines())
     whole = (zip(fields, cells, strict=True) for cells in rows if len(cells) == len(fields))
     return [{key: value for key, value in row if value} for row in whole]
+
+
+@lru_cache(maxsize=4096)  # a record is read again for some minutes
+def _log_once(job: str) -> None:
+    log.warning("Slurm's record of job %s cannot be read, so it is not charged.", job)
 
 
 def _new_mark() -> str:

@@ -122,6 +122,13 @@ def of_partitions(
             yield _bad("Partitions", f"Slurm's {name} is not followed: the name is taken.", fix)
 
 
+def of_names(users: Mapping[str, Row]) -> Iterator[Finding]:
+    if clashes := [each["unix_name"] for name, each in users.items() if name.endswith(".slurm")]:
+        said = f"Slurm's {', '.join(clashes[:10])}: someone here had the name, so it gained .slurm."
+        fix = "If they are the same person, run `fairgate user change NAME --unix-name NAME`."
+        yield _bad("Users", said, fix)
+
+
 def _of_acting(commands: Commands, owner: str | None) -> Iterator[Finding]:
     if is_root():
         fix = "Make an ordinary user, such as fairgate, and run Fairgate and this check as it."

@@ -95,7 +95,7 @@ class _Books:
         for holder, setting in sorted(here.keys() | there.keys()):
             old, new = there.get((holder, setting)), here.get((holder, setting))
             if old != new and (holder.kind != "qos" or holder.name in (DEFAULT_QOS, *ours.qos)):
-                words = _assignments(holder, setting, new)
+                words = _assignments(holder, setting, old, new)
                 yield _change(str(holder), setting, old, new, [self._set(holder, *words)])
 
     def _people(self) -> Iterator[Change]:
@@ -169,9 +169,9 @@ def _holder_of(limit: Limit) -> _Holder | None:
     return holder if (holder.kind, limit.each) in _SETTINGS else None
 
 
-def _assignments(holder: _Holder, setting: str, value: str | None) -> list[str]:
+def _assignments(holder: _Holder, setting: str, old: str | None, value: str | None) -> list[str]:
     if "TRES" in setting:  # a resource that is not named would keep its old limit
-        amounts = dict.fromkeys(("cpu", "mem"), "-1") | {"gres/gpu": "-1"}
+        amounts = {each.partition("=")[0]: "-1" for each in (old or "").split(",") if each}
         amounts |= dict(each.split("=") for each in (value or "").split(",") if each)
         return [f"{setting}={','.join(f'{name}={n}' for name, n in amounts.items())}"]
     unset = {"Priority": "0", "UsageFactor": "1"}.get(setting, "-1")
@@ -206,19 +206,29 @@ def _windows(tx: Tx, boosts: list[int], in_slurm: Mapping[str, object]) -> Itera
         lists = {"Users": sorted(unix[n] for n in names if n in unix), "Accounts": sorted(below)}
         return [f"{key}={','.join(some)}" for key, some in lists.items() if some] or ["Users=root"]
 
+    def members_of(labs: frozenset[str]) -> frozenset[str]:
+        below = (e for e in accounts.list_accounts(tx) if standing.load(tx)[e.name].is_in(labs))
+        return frozenset(user for each in below for user in each.members)
+
     def reserve(subject: str, name: str, span: Any, *terms: str) -> Iterator[Change]:
         start, end = (datetime.fromtimestamp(s, UTC) for s in (span.starts_at, span.ends_at))
         nodes = hostlist.fold(span.nodes & theirs)
-        if nodes and end > tx.now and present.pop(name, None) is None:
+        if not nodes or end <= tx.now:
+            return
+        old = present.pop(name, None)
+        if old is None or _differs(old, nodes, span, tx.now.timestamp()):
             create = ["scontrol", "create", "reservation", f"ReservationName={name}"]
             create += [f"StartTime={asking.moment(start) if start > tx.now else 'now'}"]
             create += [f"EndTime={asking.moment(end)}", f"Nodes={nodes}", *terms]
             said = f"{nodes}, from {site.moment(span.starts_at)} to {site.moment(span.ends_at)}"
-            yield _change(subject, "Reservation", None, said, [create])
+            delete = [["scontrol", "delete", f"ReservationName={name}"]] if old else []
+            yield _change(subject, "Reservation", old and old["Nodes"], said, [*delete, create])
 
     for name, each in site.reservations.items():
         flags = f"Flags=IGNORE_JOBS{',MAINT' * each.window.maintenance}"
-        its = holders(each.users, each.accounts)
+        # Here either list lets a job in. Slurm would ask for both.
+        people = each.users | members_of(each.accounts) if each.users else each.users
+        its = holders(people, frozenset() if each.users else each.accounts)
         yield from reserve(name, marks.RESERVATION_PREFIX + name, each.window, *its, flags)
     for grant in grants.ahead(tx):
         subject = f"Emergency {grant.id} of {grant.account}"
@@ -235,6 +245,13 @@ def _windows(tx: Tx, boosts: list[int], in_slurm: Mapping[str, object]) -> Itera
             delete = ["scontrol", "delete", f"ReservationName={name}"]
             subject = name.removeprefix(marks.RESERVATION_PREFIX)
             yield _change(subject, "Reservation", row["Nodes"], None, [delete])
+
+
+def _differs(theirs: Mapping[str, str], nodes: str, span: Any, now_s: float) -> bool:
+    """One that began before it was applied has a later start in Slurm."""
+    moved_s = abs(int(theirs["EndTime"]) - span.ends_at)
+    moved_s += abs(max(int(theirs["StartTime"]), now_s) - max(span.starts_at, now_s))
+    return bool(moved_s > 60 or hostlist.fold(hostlist.expand(theirs["Nodes"])) != nodes)
 
 
 def _is_for_slurm(tx: Tx, grant: Grant) -> bool:

@@ -47,6 +47,8 @@ class Listing:
     """When Slurm was asked."""
     queue: Sequence[Listed]
     accounted: Sequence[Sighting] = ()
+    is_followed: Callable[[str], bool] = lambda _: True
+    """Of a job's partitions. One that was in a followed one is followed wherever it goes."""
     holdings: Holdings = field(default_factory=dict)
 
     changed: list[Sighting] = field(default_factory=list)
@@ -67,7 +69,11 @@ def compare(tx: Tx, listing: Listing, number: int | None = None) -> None:
     rows = tx.run(_KNOWN.where(chosen).order_by(slurm_jobs.c.id)).all()
     listing.unmatched = {row.id: row for row in rows if row.watched}
     known = {row.label: row for row in rows}
-    labelled = {f"{SLURM}:{row.JobArrayID}": row for row in listing.queue}
+    labelled = {
+        label: row
+        for row in listing.queue
+        if (label := f"{SLURM}:{row.JobArrayID}") in known or listing.is_followed(row.Partition)
+    }
     ended = _KNOWN.where(among(jobs.c.label)).order_by(slurm_jobs.c.id)
     known |= {row.label: row for row in tx.run_among(ended, labelled.keys() - known.keys())}
     differing = []
@@ -167,6 +173,11 @@ def _by_job(listing: Listing) -> Iterator[list[Sighting]]:
 
 def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
     tx.lock(QUEUE_LOCK)
+    elsewhere = {n.job for g in groups for n in g if not listing.is_followed(n.partition)}
+    labels = select(jobs.c.label).where(among(jobs.c.label))
+    met = set(tx.run_among(labels, {f"{SLURM}:{job}" for job in elsewhere}).scalars())
+    strangers = {job for job in elsewhere if f"{SLURM}:{job}" not in met}
+    groups = [[news for news in group if news.job not in strangers] for group in groups]
     every = [news for group in groups for news in group]
     if not every:
         return
@@ -199,7 +210,7 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
             account_id = account_ids[news.account] if news.account else tracked.job["account_id"]
             submits = (news.submit_s, tracked.seen["submit_s"])
             is_queued = any((news.job, str(each)) in queued for each in submits)
-            tracking.take(tracked, news, account_id, is_queued=is_queued)
+            tracking.take(tracked, news, account_id, tx.now, is_queued=is_queued)
             if news.listed or not tracked.stored:
                 tracked.seen["as_of"] = listing.began
             touched[id(tracked)] = tracked

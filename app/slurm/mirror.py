@@ -8,6 +8,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
 from sqlalchemy import delete, select
@@ -106,6 +107,7 @@ class Cycle:
         with database.read() as tx:
             config, site = slurm_link.fact(tx, "config"), catalog.load(tx)
 
+        @cache
         def is_followed(listed: str) -> bool:
             managers = (getattr(site.partitions.get(n), "manager", None) for n in listed.split(","))
             return any(each == SLURM or (each is None and link.discover) for each in managers)
@@ -118,12 +120,7 @@ class Cycle:
         is_early = link.seen_at is None and began - link.attached_at < HEAD_START
         nodes = asking.nodes(commands)  # or a job would seem to wait for the room that it has
         queue = [] if self._is_behind and is_early else asking.queue(commands)
-        followed = {name for name in {row.Partition for row in queue} if is_followed(name)}
-        listing = Listing(
-            began,
-            [row for row in queue if row.Partition in followed],
-            [each for each in accounted or () if is_followed(each.partition)],
-        )
+        listing = Listing(began, queue, accounted or (), is_followed)
         with database.write() as tx:
             tx.lock(QUEUE_LOCK)
             if began < (slurm_link.attached(tx).seen_at or began) <= tx.now:

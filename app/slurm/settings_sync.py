@@ -64,6 +64,7 @@ def from_accounting(database: Database, commands: Commands) -> None:
         findings = [
             *checks.of_settings(config, commands.user, books.users, link.allow),
             *checks.of_partitions(catalog.load(tx).partitions, listed, all_=link.discover),
+            *checks.of_names(now["users"]),
             *_merge(tx, now),
         ]
         slurm_link.record_fact(tx, "findings", [each.model_dump() for each in findings])

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from app import as_owner
+from app.formats.pbs_in_slurm import with_pbs_variables
 from app.formats.slurm_jobs import split_id
 from app.identity.models import users
 from app.inventory import slurm_link
@@ -57,19 +58,20 @@ class Handover:
             self._label(number)
 
     def _look(self, sent_at: datetime) -> int | None:
-        """Raises while the accounting is away, if the queue may have forgotten the job by now."""
+        """A job or a plugin can change a comment, but not the command line in the accounting."""
         commands, token = self._commands, self._order.body["token"]
         listed = asking.queue(commands, f"--user={self._owner}")
         marked = [row.JobArrayID for row in listed if marks.token_in(row.Comment) == token]
         with self._database.read() as tx:
             config = slurm_link.fact(tx, "config")
             is_recent = (tx.now - sent_at).total_seconds() < asking.remembered_s(config)
-        if not (marked or is_recent):
-            if not asking.has_accounting(config):
-                self._refuse(_UNKNOWABLE)
-                return None
-            lines = asking.submit_lines(commands, self._owner, sent_at - marks.CLOCK_SLACK)
+        if not marked and asking.has_accounting(config):
+            since = sent_at - marks.CLOCK_SLACK
+            queued = {row.JobID for row in listed if int(row.SubmitTime) >= since.timestamp()}
+            lines = asking.submit_lines(commands, self._owner, since, queued)
             marked = [job for job, line in lines if marks.token_in(line) == token]
+        elif not (marked or is_recent):
+            self._refuse(_UNKNOWABLE)
         return min((split_id(job.partition("_")[0])[0] for job in marked), default=None)
 
     def _is_surely_absent(self) -> bool:
@@ -98,7 +100,9 @@ class Handover:
                 send_by=(sent_at + SEND_WITHIN).timestamp(),
                 flags=[*self._flags(sent_at)],
                 name=asked.resolved["name"],
-                script=asked.script,
+                script=with_pbs_variables(asked.script)
+                if "--ignore-pbs" in order.body["flags"]
+                else asked.script,
                 arguments=asked.resolved.get("arguments", []),
                 environment=asked.environment,
                 folder=asked.resolved.get("submit_dir"),

@@ -6,13 +6,13 @@ that has left the queue ended. Each run is an attempt, known by its start.
 
 from copy import deepcopy
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from app.engine.model import DEFAULT_QOS
 from app.formats import past
 from app.formats.past import Ending
-from app.formats.slurm_jobs import Listed, Sighting, split_id, whole
+from app.formats.slurm_jobs import RESIZED, Listed, Sighting, split_id, whole
 from app.formats.slurm_reasons import reason_of
 from app.inventory.slurm_link import SLURM
 from app.jobs import states
@@ -77,7 +77,9 @@ def unseen(number: int, unix_name: str) -> Row:
     return row | {"details": {}, "restarts": None} | _NOT_WAITING
 
 
-def take(tracked: Tracked, news: Sighting, account_id: int, *, is_queued: bool) -> None:
+def take(
+    tracked: Tracked, news: Sighting, account_id: int, now: datetime, *, is_queued: bool
+) -> None:
     """`is_queued`: the queue has the job, not yet ended, so no record of a run can end it."""
     job, seen, last_s = tracked.job, tracked.seen, tracked.seen["submit_s"]
     if news.state is None:
@@ -88,7 +90,7 @@ def take(tracked: Tracked, news: Sighting, account_id: int, *, is_queued: bool) 
             if run["live"]:  # until the accounting gives its end
                 _end(run, max(_at(news.submit_s), run["started_at"]), past.REQUEUED)
     if news.start_s:
-        _take_run(tracked, news, account_id)
+        _take_run(tracked, news, account_id, now)
     if news.listed:
         seen |= {"digest": news.listed.digest, "missing_since": None} | outlook_of(news.listed)
         seen["restarts"] = whole(news.listed.RestartCnt)
@@ -174,9 +176,17 @@ def _move(tracked: Tracked, state: str, reason: str | None, at: datetime | None)
         tracked.seen |= _NOT_WAITING
 
 
-def _take_run(tracked: Tracked, news: Sighting, account_id: int) -> None:
+def _take_run(tracked: Tracked, news: Sighting, account_id: int, now: datetime) -> None:
     start = _at(news.start_s or 0)
     run = _run_of(tracked, news, start)
+    if run and news.listed and run["outcome"] == RESIZED.outcome:
+        run = max(tracked.runs, key=lambda each: each["started_at"])
+        start = run["started_at"] if news.ending else start
+    if run and run["live"] and news.state == "running" and _is_resized(run, news):
+        # Until the accounting says when. The ledger holds each run at one size.
+        start = max(now.replace(microsecond=0), run["started_at"] + timedelta(seconds=1))
+        _end(run, start, RESIZED)
+        run = None
     if run is None:
         tracked.runs.append(run := _new_run(news, start, account_id))
         tracked.events.append((start, "running", f"Started on {news.node_list[:_MAX_NAME]}."))
@@ -184,7 +194,7 @@ def _take_run(tracked: Tracked, news: Sighting, account_id: int) -> None:
         run |= {"live": True, "ended_at": None, "outcome": None, "unsettled": True}
     if news.ending is None or (news.listed and not run["live"]):
         return
-    length = _at(max(news.end_s or 0, news.start_s or 0)) - start
+    length = max(_at(news.end_s or 0), start) - start
     _end(run, run["started_at"] + length, news.ending)
     run["exit_code"] = news.exit_code
     if news.listed is None:
@@ -193,6 +203,10 @@ def _take_run(tracked: Tracked, news: Sighting, account_id: int) -> None:
             round(1000 * news.cpu_s / seconds) if news.cpu_s and seconds else None
         )
         run["peak_memory_mb"] = news.peak_memory_mb
+
+
+def _is_resized(run: Row, news: Sighting) -> bool:
+    return bool(news.held.nodes and run["node_count"] not in (None, news.held.nodes))
 
 
 def _run_of(tracked: Tracked, news: Sighting, start: datetime) -> Row | None:

@@ -45,7 +45,9 @@ def test_records_take_their_steps_memory_and_leave_out_time_suspended():
         accounted(JobID="8", Partition="", JobName="allocation"),
         accounted(JobID="9_[1-5:2,8%2]", State="CANCELLED by 0", NodeList="None assigned"),
     ]
-    first, *tasks = slurm_jobs.read_accounting(printed(*rows), MARK)
+    rows.insert(2, accounted(JobID="6", AllocTRES="cpu=many"))
+    (first, *tasks), unreadable = slurm_jobs.read_accounting(printed(*rows), MARK)
+    assert unreadable == ["6"]
     assert (first.end_s - first.start_s, first.cpu_s, first.peak_memory_mb) == (40, 80, 3)
     assert [(each.job, each.start_s) for each in tasks] == [(f"9_{n}", None) for n in (1, 3, 5, 8)]
 

@@ -53,7 +53,7 @@ class StandIn:
     def _accounting(self, _, start, end):
         self.windows.append((start, end := end or self.cluster.clock()))
         within = [e for e in self.records if start.timestamp() <= int(e.End) <= end.timestamp()]
-        return slurm_jobs.read_accounting(printed(*within), MARK)
+        return slurm_jobs.read_accounting(printed(*within), MARK)[0]
 
 
 @pytest.fixture
@@ -145,9 +145,11 @@ def test_a_row_that_cannot_be_read_costs_only_its_own_job(slurm):
 def test_a_unix_name_never_becomes_the_admin_or_someone_with_another(slurm):
     slurm.admin.post("/users", name="ann", unix_name="other")
     slurm.admin.post("/users", name="robert", unix_name="bob")
-    names = ("admin", "ann", "bob")
+    slurm.admin.post("/users", name="cat", password="another person's password")
+    slurm.admin.post("/users", name="listed")
+    names = ("admin", "ann", "bob", "cat", "listed")
     slurm.queue = [running(T, JobArrayID=n, JobID=n, UserName=u) for n, u in enumerate(names, 1)]
     slurm.catch_up()
-    assert [slurm.admin.job(f"slurm:{n}")["user"] for n in (1, 2, 3)] == [
-        *("admin.slurm", "ann.slurm", "robert")
+    assert [slurm.admin.job(f"slurm:{n}")["user"] for n in range(1, 6)] == [
+        *("admin.slurm", "ann.slurm", "robert", "cat.slurm", "listed")
     ]

@@ -126,6 +126,11 @@ def test_pbs_lines_mean_what_they_do_here(site, slurm):
     assert (job["state"], job["nodes"], job["cpus"], job["time_limit_s"]) == ("held", 2, 6, 420)
 
 
+def test_a_pbs_array_has_its_index(site):
+    job = site.bob.submit('#PBS -t 4-5\n\n# first\necho "$PBS_ARRAYID $(basename $PBS_O_WORKDIR)"')
+    assert site.bob.output(site.reaches(job, "completed")) == f"4 {job['user']}\n"
+
+
 def test_output_is_read_as_the_owner_and_in_pieces(site, slurm):
     size = as_owner.MAX_READ_BYTES + 5
     large = slurm.sbatch(slurm.bob, f"head -c {size} /dev/zero")

@@ -78,6 +78,21 @@ def test_one_that_never_left_is_sent_again_and_a_late_copy_is_cancelled(
     site.until(lambda: sorted(copies(slurm, "unsent")) == ["CANCELLED", "COMPLETED"])
 
 
+def test_one_that_has_changed_its_comment_meanwhile_is_not_sent_again(
+    impatient, slurm, monkeypatch
+):
+    site = impatient
+    job = site.bob.submit("scontrol update job=$SLURM_JOB_ID comment=own; sleep 600", name="busy")
+    with monkeypatch.context() as patch:
+        patch.setattr(submitting.Handover, "_keep", die)
+        with pytest.raises(Death):
+            site.carry_out()
+    until(lambda: slurm.queue("%k") == ["own"], "its comment")
+    until(lambda: site.carry_out() or site.bob.job(job)["label"].startswith("slurm:"), "its id")
+    site.cycle()
+    assert (copies(slurm, "busy"), len(site.bob.items("/jobs", name="busy"))) == (["RUNNING"], 1)
+
+
 def test_one_that_ran_and_was_forgotten_meanwhile_is_found_in_the_accounting(
     impatient, slurm, monkeypatch
 ):

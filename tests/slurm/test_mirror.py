@@ -229,3 +229,33 @@ def test_a_run_that_is_both_imported_and_mirrored_counts_once(attach, slurm, imp
         imported_first,
         not imported_first,
     )
+
+
+def test_a_job_that_starts_in_a_partition_that_is_not_followed_is_still_followed(attach, slurm):
+    job = slurm.sbatch(slurm.bob, "sleep 600", "--hold", "-pshort,main", "-wn2", "-t5")
+    site = attach('[[partitions]]\nname = "short"\nmanager = "slurm"')
+    slurm.run("scontrol", "release", str(job))
+    assert site.reaches(job, "running")["partition"] == "main"
+
+
+def test_a_job_that_shrinks_is_charged_at_each_size(site, slurm):
+    job = slurm.sbatch(slurm.bob, "sleep 600", "-N2", "--ntasks-per-node=2")
+    site.until(lambda: (site.reaches(job, "running")["elapsed_s"] or 0) > 2)
+    slurm.run("scontrol", "update", f"job={job}", "numnodes=1", user=slurm.bob)
+    site.until(
+        lambda: (
+            site.bob.items(f"/jobs/slurm:{job}/attempts")[-1]["elapsed_s"] > 2
+            and site.job(job)["attempt_count"] == 2
+        )
+    )
+    assert sum(each["allocated_cpus"] for each in site.bob.items("/nodes")) == 2
+    slurm.run("scancel", str(job))
+
+    def is_charged():
+        rows = slurm.run("sacct", "-nPXD", f"-j{job}", "--format=Start,End").split()
+        times = [int(each) for row in rows for each in row.split("|") if each.isdigit()]
+        due = len(times) == 4 and 4 * (times[1] - times[0]) + 2 * (times[3] - times[1])
+        return due and site.bob.get(f"/jobs/slurm:{job}/usage")["cpu_seconds"] == due
+
+    site.until(is_charged)
+    assert (site.job(job)["state"], site.job(job)["attempt_count"]) == ("cancelled", 2)

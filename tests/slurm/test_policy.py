@@ -117,6 +117,9 @@ def emergency(site, kind):
 
 def test_a_boost_puts_the_labs_jobs_first_up_to_what_was_granted(site, slurm):
     assert "stops no job on request" in emergency(site, "preemption").json()["detail"]
+    page = Visitor(site.cluster, "admin").read("/emergencies/1")
+    assert "Slurm's queue cannot be played forward" in page
+    assert "would be missed" not in page
     blocker = slurm.sbatch(slurm.bob, "sleep 600", "-N3", "--exclusive")
     site.reaches(blocker, "running")
     jobs = [site.alice.submit("sleep 600", cpus_per_task=3, time_limit_s=600) for _ in range(2)]
@@ -132,7 +135,9 @@ def test_a_boost_puts_the_labs_jobs_first_up_to_what_was_granted(site, slurm):
 
 
 def test_a_reservation_is_made_used_surcharged_and_taken_away(site, slurm):
+    site.reaches(slurm.sbatch(slurm.bob, "sleep 600", "-wn1"), "running")
     granted = emergency(site, "reservation").json()
+    assert granted["nodes"] == "n2"
     name = f"fairgate-emergency-{granted['id']}"
     apply_all(site)
     assert changes(site) == {}
@@ -152,6 +157,12 @@ def test_a_maintenance_window_goes_to_slurm_and_is_taken_back(site, slurm):
     site.admin.post("/reservations", name="fans", nodes="n[1-2]", **window)
     apply_all(site)
     assert "MAINT" in slurm.run("scontrol", "show", "reservation", "fairgate-fans")
+    site.admin.call("DELETE", "/reservations/fans")
+    either = {"users": [slurm.alice], "accounts": ["chem"], "maintenance": False}
+    site.admin.post("/reservations", name="fans", nodes="n3", **window | either)
+    apply_all(site)
+    shown = slurm.run("scontrol", "show", "reservation", "fairgate-fans")
+    assert ("Nodes=n3" in shown, slurm.alice in shown, slurm.bob in shown) == (True,) * 3
     site.admin.call("DELETE", "/reservations/fans")
     apply_all(site)
     assert "fairgate-fans" not in slurm.run("scontrol", "show", "reservation")

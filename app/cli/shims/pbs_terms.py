@@ -7,7 +7,9 @@ from app.client.connection import Body
 SERVER = "fairgate"
 MISUSE, FINISHED, UNAUTHORIZED, UNKNOWN_JOB, UNKNOWN_QUEUE = 2, 35, 159, 153, 170
 
-_JOB_ID = re.compile(r"([0-9]{1,18})(?:\[([0-9]{0,9})\]|_([0-9]{1,9}))?(?:[.@][\w.@-]*)?")
+_JOB_ID = re.compile(
+    r"((?:slurm:)?[0-9]{1,18})(?:\[([0-9]{0,9})\]|_([0-9]{1,9}))?(?:[.@][\w.@-]*)?"
+)
 
 
 def job_id(job: Body, *, whole_array: bool = False) -> str:

@@ -115,8 +115,8 @@ def folded(jobs: Iterable[Body]) -> list[Body]:
         first = tasks[0]
         if waiting and len(tasks) > 1:
             indexes = _ranges([task["array_index"] for task in tasks], first["array_throttle"])
-            number = first["array_id"]
-            first = first | {"id": number, "label": f"{number}_[{indexes}]", "indexes": indexes}
+            label = f"{first['label'].partition('_')[0]}_[{indexes}]"
+            first = first | {"id": first["array_id"], "label": label, "indexes": indexes}
         found.append(first)
     return found
 
