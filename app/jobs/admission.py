@@ -17,7 +17,7 @@ from app.identity import accounts as account_service
 from app.identity import standing
 from app.identity.caller import Caller
 from app.inventory import catalog
-from app.jobs import dependencies, origin, routing, shaping, terms, unix_names
+from app.jobs import dependencies, origin, routing, shaping, staging, terms, unix_names
 from app.jobs.fitting import Fit
 from app.jobs.reading import Reading
 from app.jobs.schemas import JobNeeds, ResolvedJob
@@ -115,11 +115,16 @@ def admit(
     unix_names.check(tx, caller, reading, site, shape)
     now = tx.now.astimezone(site.zone)
     interpreter = options.interpreter or (CMD if shape.os == "windows" else None)
-    submit_dir, workdir = origin.folders(reading, shape.os)
+    mock = all(node.mock for node in fit.kinds)
+    files = staging.settle(
+        tx, caller, reading, shape, mock=mock, may_use_local=caller.is_admin or site.demo
+    )
+    submit_dir, workdir = (None, None) if files["stage"] else origin.folders(reading, shape.os)
     environment = origin.environment(reading, shape.os)
     resolved = ResolvedJob.model_validate(
         options.model_dump(exclude_none=True)
         | sizes_of(shape, fit)
+        | files
         | {
             "name": options.name or request.script_name or _DEFAULT_NAMES[interpreter],
             "interpreter": interpreter,
@@ -134,7 +139,7 @@ def admit(
             "begin": _moment(reading, "begin", now),
             "deadline": _moment(reading, "deadline", now),
             "gpus_per_job": options.gpus_per_job,
-            "mock": all(node.mock for node in fit.kinds),
+            "mock": mock,
             "workdir": workdir,
             "submit_dir": submit_dir,
             "arguments": request.arguments or [],

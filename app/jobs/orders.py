@@ -14,7 +14,7 @@ from app.formats.signals import parse_early_warning
 from app.identity.models import accounts, users
 from app.inventory import agents, boots
 from app.inventory.agents import AgentCaller
-from app.jobs import holdings, launch_orders, lookup
+from app.jobs import holdings, launch_orders, lookup, staging
 from app.jobs.environment import job_variables
 from app.jobs.models import attempts, jobs, submissions
 from app.jobs.schemas import ResolvedJob
@@ -158,7 +158,8 @@ def _launch(
         script=submission.script,
         arguments=job.arguments or [],
         environment=_VARIABLES.validate_python(submission.environment)
-        | job_variables(attempt, job, held),
+        | job_variables(attempt, job, held)
+        | staging.variables(job),
         workdir=job.workdir,
         output_path=path(job.output),
         error_path=path(job.error),
@@ -173,4 +174,6 @@ def _launch(
         node_count=len(held),
         login=submission.login,
         early_signal=_early_signal(job),
+        staged=job.stage,
+        results=job.results or [],
     )

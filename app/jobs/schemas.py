@@ -10,6 +10,7 @@ from app.platform.schemas import ONE_LINE, Input, Line, matching
 
 MAX_ENVIRONMENT_BYTES = 512 << 10
 MAX_VALUE_BYTES = 100_000  # Linux refuses to start a program with a longer argument or variable
+MAX_INPUTS_CHARS = 20_000
 
 
 def _fits_exec(text: str) -> str:
@@ -25,11 +26,18 @@ def _bounded(values: dict[str, str] | list[str]) -> dict[str, str] | list[str]:
     return values
 
 
+def _fit_a_variable(paths: list[str]) -> list[str]:
+    if sum(map(len, paths)) > MAX_INPUTS_CHARS:
+        raise ValueError(f"is longer than {MAX_INPUTS_CHARS:,} characters; name a folder instead")
+    return paths
+
+
 Value = Annotated[str, AfterValidator(_fits_exec)]
 Variable = Annotated[str, matching(r"[^=]{1,256}", "a variable's name has no = in it")]
 Environment = Annotated[dict[Variable, Value], Field(max_length=5000), AfterValidator(_bounded)]
 Arguments = Annotated[list[Value], Field(max_length=5000), AfterValidator(_bounded)]
 Text = Annotated[str, Field(min_length=1, max_length=4096), ONE_LINE]
+Inputs = Annotated[list[Text], Field(max_length=200), AfterValidator(_fit_a_variable)]
 LongText = Annotated[str, Field(min_length=1, max_length=MAX_VALUE_BYTES), ONE_LINE]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 CountOrZero = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -118,6 +126,13 @@ class JobRequest(JobOptions):
     """Where the submitting command ran: the default working folder."""
     submit_environment: Environment | None = None
     """The submitting command's environment, of which `export` chooses what reaches the job."""
+    inputs: Inputs | None = None
+    """Each is a file or folder in your folders (`~/data`), or an upload (`upload:7/a.blend`)."""
+    results: Annotated[list[Text], Field(max_length=50)] | None = None
+    """Patterns of files in the job's folder, such as `frames/*.png`."""
+    stage: bool | None = None
+    """Run in a new folder on the node, with the inputs copied in and the results sent out. An
+    upload implies it, and so do inputs or results on Windows."""
 
     model_config = Input.model_config | {
         "json_schema_extra": {"examples": [{"script": "#!/bin/bash\n#SBATCH -t 5\necho hello\n"}]}
@@ -185,11 +200,14 @@ class ResolvedJob(BaseModel):
     environment: dict[str, str] | None = None
     mail_user: str | None = None
     comment: str | None = None
+    inputs: list[str] | None = None
+    results: list[str] | None = None
+    stage: bool = False
 
 
 PRIVATE_FIELDS = frozenset(
     {"workdir", "submit_dir", "output", "error", "open_mode", "export", "arguments"}
-    | {"environment", "mail_user", "comment"}
+    | {"environment", "mail_user", "comment", "inputs", "results"}
 )
 """Null for everyone but the job's owner and admins."""
 

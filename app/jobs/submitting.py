@@ -14,8 +14,9 @@ from app.engine.model import Shape
 from app.formats.script import Script
 from app.identity.caller import Caller
 from app.inventory.slurm_link import SLURM
-from app.jobs import dependencies, handover, reading, slurm_orders, states
+from app.jobs import dependencies, handover, reading, slurm_orders, staging, states
 from app.jobs.admission import Admitted
+from app.jobs.file_models import job_inputs
 from app.jobs.models import OWN_SOURCE, dependents, jobs, shapes, submissions
 from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
 from app.jobs.schemas import JobRequest
@@ -86,6 +87,8 @@ def _admit(tx: Tx, submit: Submit, script: Script, alike: Hashable) -> Admitted:
     asked = reading.read(submit.request, script)
     name = asked.options.name
     first = tx.once((alike, bool(name)), lambda: handover.admit(tx, submit.caller, asked))
+    if first.for_slurm:
+        first = replace(first, resolved=staging.for_slurm(asked, first.resolved))
     if name in (None, first.resolved.name):
         return first
     resolved = first.resolved.model_copy(update={"name": name})
@@ -166,10 +169,12 @@ def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> list[NewJob]
         for first, _, each in new
         for subject in dependencies.subjects(each.dependency, each.caller.id, each.resolved.name)
     ]
+    uploads = [row for first, _, each in new for row in staging.upload_rows(first, each.resolved)]
     with tx.inserting_together():
         tx.insert_all(submissions, [each.submission for each in made])
         tx.insert_all(jobs, rows)
         tx.insert_all(dependents, waits)
+        tx.insert_all(job_inputs, uploads)
         states.note(tx, [(row["id"], row["state"], "Submitted.") for row in rows])
         outbox.post(tx, "job", [row["id"] for row in rows if row["source"] == OWN_SOURCE])
     for first, _, admitted in new:

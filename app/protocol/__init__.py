@@ -8,6 +8,7 @@ An agent makes three kinds of request, all with `Authorization: Bearer TOKEN`:
 
 A job on several nodes starts processes on the others under `STEP_PATH`, with a token of its own.
 Each is an `Order` to that node's agent, with an id from the same series as those of attempts.
+Files have exchanges of their own, in `files.py`.
 
 Every message states a level, never a step, so any of them can be repeated. Times travel as
 durations, because a node's wall clock cannot be trusted. Readers ignore fields that they do not
@@ -20,6 +21,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from app.protocol.files import FILE_ORDER_PATH as FILE_ORDER_PATH
+from app.protocol.files import FILE_WATCH_PATH as FILE_WATCH_PATH
+from app.protocol.files import MAX_FILES as MAX_FILES
+from app.protocol.files import MAX_SKIPPED as MAX_SKIPPED
+from app.protocol.files import PIECE_BYTES as PIECE_BYTES
+from app.protocol.files import STAGE_PATH as STAGE_PATH
+from app.protocol.files import Entry as Entry
+from app.protocol.files import FileAnswer as FileAnswer
+from app.protocol.files import FileOrder as FileOrder
+from app.protocol.files import FileOrders as FileOrders
+from app.protocol.files import FileReceipt as FileReceipt
+from app.protocol.files import FileWatch as FileWatch
+from app.protocol.files import Inputs as Inputs
+from app.protocol.files import name_fault as name_fault
 
 PREFIX = "/agent/v1"
 WATCH_PATH = f"{PREFIX}/watch"
@@ -118,6 +134,10 @@ class Launch:
     script and holds the job's place on the node until it is stopped."""
     keeper_id: int | None = None
     """Makes it a step's process, whose output is in frames."""
+    staged: bool = False
+    """It runs in a new folder, which gets its inputs first and gives up its results last."""
+    results: list[str] = field(default_factory=list)
+    """Patterns. With none, every file that the job made or changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -290,6 +310,7 @@ class MachineFact:
     """Whether a job's owner needs a Unix name there."""
     health_fault: str | None = None
     """How its latest health check failed."""
+    serves_files: bool = False
 
 
 @dataclass(frozen=True, slots=True)
