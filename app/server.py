@@ -97,14 +97,18 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 def _on_terminate(action: Callable[[], object]) -> None:
     """uvicorn waits for open requests before it ends the lifespan, too late to end a long poll."""
-    uvicorns = signal.getsignal(signal.SIGTERM)
-    if callable(uvicorns) and threading.current_thread() is threading.main_thread():
+    if threading.current_thread() is not threading.main_thread():
+        return
+    uvicorns = {each: signal.getsignal(each) for each in (signal.SIGTERM, signal.SIGINT)}
 
-        def handle(number: int, frame: FrameType | None) -> None:
-            uvicorns(number, frame)
-            action()
+    def handle(number: int, frame: FrameType | None) -> None:
+        if callable(theirs := uvicorns[signal.Signals(number)]):
+            theirs(number, frame)
+        action()
 
-        signal.signal(signal.SIGTERM, handle)
+    for number, handler in uvicorns.items():
+        if callable(handler):
+            signal.signal(number, handle)
 
 
 async def _show_listening(context: Context) -> None:

@@ -1,3 +1,6 @@
 from fastapi import APIRouter
 
+from app.api import waiting
+
 router = APIRouter()
+router.include_router(waiting.router)

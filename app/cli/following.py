@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 
-from app.cli import display
+from app.cli import display, waiting
 from app.cli.client import Body, Client, path
-from app.cli.submission import OUTAGE_S, polling_pauses
+from app.cli.waiting import OUTAGE_S
 
 ACTIVE_STATES = ("pending", "held", "starting", "running")
 
@@ -23,7 +24,7 @@ class Piece:
 
 def read_output(client: Client, job: str, offset: int, *, follow: bool) -> Iterator[Piece]:
     """What there is now or, with `follow`, all that there will be. At least one piece."""
-    attempt, pauses = 0, polling_pauses()
+    attempt, pauses = 0, _pauses()
     while True:
         piece = _fetch(client, job, offset, retry_for_s=OUTAGE_S if follow else 0)
         requeued = attempt not in (0, piece.attempt)
@@ -37,18 +38,33 @@ def read_output(client: Client, job: str, offset: int, *, follow: bool) -> Itera
         if piece.complete or (caught_up and not follow):
             return
         if piece.data:
-            pauses = polling_pauses()
+            pauses = _pauses()
         if caught_up:
             time.sleep(next(pauses))
 
 
-def wait_for_end(client: Client, job: str) -> Body:
-    pauses = polling_pauses()
+def wait(client: Client, job: str, until: str = "ended", timeout_s: float = inf) -> Body:
+    def ask(query: Body) -> Body:
+        route = path("jobs", job, "wait")
+        return client.body_of(client.send("GET", route, query=query, retry_for_s=OUTAGE_S))
+
+    return waiting.wait(ask, until, timeout_s)
+
+
+def how_it_ended(job: Body) -> str:
+    """Of an array, how its tasks did."""
+    if job["array_states"]:
+        counts = ", ".join(f"{count:,} {state}" for state, count in job["array_states"].items())
+        return f"Array {job['array_id']} ended: {counts}."
+    return f"Job {job['label']} ended as {job['state']}. {job['reason'] or ''}".strip()
+
+
+def _pauses() -> Iterator[float]:
+    """Short at first, for short jobs; longer while nothing happens, to spare the server."""
+    pause_s = 0.05
     while True:
-        found = client.body_of(client.send("GET", path("jobs", job), retry_for_s=OUTAGE_S))
-        if found["state"] not in ACTIVE_STATES:
-            return found
-        time.sleep(next(pauses))
+        yield pause_s
+        pause_s = min(pause_s * 1.2, 2)
 
 
 def _fetch(client: Client, job: str, offset: int, *, retry_for_s: float) -> Piece:

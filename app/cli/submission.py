@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -29,10 +29,11 @@ MAX_VALUE_BYTES = 100_000
 MAX_ENVIRONMENT_BYTES = 512 << 10
 
 RETRY_FOR_S = 30
-OUTAGE_S = 120  # a job outlives a restart of the server, and so should whoever waits for it
 
 _SWITCHES = ("--json", "--wait", "--parsable", "--ignore-pbs", "--test-only", "--help")
 _WITH_VALUE = ("--wrap", "--idempotency-key")
+OWN_FLAGS = {flag: flag in _WITH_VALUE for flag in _SWITCHES + _WITH_VALUE}
+"""Whether each takes a value."""
 _ALIASES = {"-W": "--wait", "-h": "--help", "--usage": "--help"}
 _SECRETS = ("FAIRGATE_TOKEN", "FAIRGATE_AGENT_TOKEN")
 _LINE = "[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]"
@@ -71,7 +72,7 @@ def _own_flag(name: str) -> str | None:
     if name.startswith("--") and len(options := abbreviated_by(name[2:])) == 1:
         name = options[0].name
     name = _ALIASES.get(name, name)
-    return name if name in _SWITCHES + _WITH_VALUE else None
+    return name if name in OWN_FLAGS else None
 
 
 def _a_flag_may_follow(words: list[str]) -> bool:
@@ -172,19 +173,3 @@ def sendable_environment(shell: Mapping[str, str]) -> tuple[dict[str, str], list
         if room >= 0:
             kept[name] = offered[name]
     return kept, sorted(offered.keys() - kept.keys())
-
-
-def exit_status(job: Body) -> int:
-    if job["state"] == "completed":
-        return 0
-    # A job can be cancelled or time out with code 0, and a Windows code need not fit a byte.
-    code = job["exit_code"] or 0
-    return code if 0 < code < 256 else 1
-
-
-def polling_pauses() -> Iterator[float]:
-    """Short at first, for short jobs; longer while nothing happens, to spare the server."""
-    pause_s = 0.05
-    while True:
-        yield pause_s
-        pause_s = min(pause_s * 1.2, 2)

@@ -56,10 +56,10 @@ def submit(context: typer.Context) -> None:
         display.answer(job, job_views.submitted(job), as_json=as_json)
     if not wait:
         return None
-    tasks = _wait(client, job, show_output=not (as_json or parsable))
+    ended = _wait(client, job, show_output=not (as_json or parsable))
     if as_json:
-        display.print_json(tasks[0])
-    raise typer.Exit(max(map(submission.exit_status, tasks)))
+        display.print_json(ended["job"])
+    raise typer.Exit(ended["exit_status"])
 
 
 def preview(context: typer.Context) -> None:
@@ -111,25 +111,27 @@ def _send(client: Client, line: CommandLine) -> Body:
     return job
 
 
-def _wait(client: Client, job: Body, *, show_output: bool) -> list[Body]:
-    """The job, or each task of an array in turn, as it ended."""
-    ended = []
+def _wait(client: Client, job: Body, *, show_output: bool) -> Body:
     try:
-        tasks = [job]
-        if job["array_id"]:
-            tasks = client.listing("/jobs", array_id=job["array_id"])["items"]
-        for task in sorted(tasks, key=lambda task: task["id"]):
-            label = task["label"]
-            if show_output:
-                for piece in following.read_output(client, label, 0, follow=True):
-                    display.write_bytes(piece.data)
-            ended.append(last := following.wait_for_end(client, label))
-            if last["state"] != "completed":
-                display.note(
-                    f"Job {label} ended as {last['state']}. {last['reason'] or ''}".strip()
-                )
+        if show_output:
+            _show_output(client, job)
+        ended = following.wait(client, str(job["array_id"] or job["id"]))
     except KeyboardInterrupt:
         name = job_views.submitted_id(job)
         display.note(f"Job {name} goes on. `fairgate cancel {name}` stops it.")
         raise
+    if ended["exit_status"]:
+        display.note(following.how_it_ended(ended["job"]))
     return ended
+
+
+def _show_output(client: Client, job: Body) -> None:
+    """Of an array, each task's in turn."""
+    names = [str(job["id"])]
+    if job["array_id"]:
+        tasks = client.listing("/jobs", array_id=job["array_id"])["items"]
+        names = [task["label"] for task in reversed(tasks)]
+    for name in names:
+        following.wait(client, name, "started")
+        for piece in following.read_output(client, name, 0, follow=True):
+            display.write_bytes(piece.data)

@@ -153,6 +153,11 @@ LONG |= {alias: LONG[name] for alias, name in _ALIASES.items()}
 SHORT = {pair[0]: LONG[pair[2:]] for pair in _LETTERS.split()}
 
 
+def effective_options() -> list[str]:
+    """The long names of those that change a job."""
+    return [f"--{name}" for readers in _READERS.values() for name in readers]
+
+
 def abbreviated_by(name: str) -> list[Option]:
     """The options that a name could stand for: one if it is spelled out or unambiguous."""
     if name in LONG:

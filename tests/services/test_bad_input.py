@@ -116,6 +116,8 @@ def test_an_awkward_address_is_answered_or_refused(cluster, admin):
         for value in AWKWARD_IN_ADDRESS:
             addresses = [f"{filled(path)}?{name}={value}" for name in query]
             for address in addresses + [filled(path, value)] * ("{" in path):
+                if "timeout_s" in query and "timeout_s=" not in address:  # or it would wait
+                    address += f"{'&' if '?' in address else '?'}timeout_s=0"
                 response = admin.send(method, address, json=SOUND_BODIES.get(path, {}))
                 assert response.is_success or is_problem(response), (method, address[:80])
 

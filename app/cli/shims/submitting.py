@@ -1,9 +1,8 @@
 """What sbatch and qsub do once they have a request."""
 
-import time
-
-from app.cli.shims.server import ACTIVE, Server, job_route
-from app.cli.submission import OUTAGE_S, RETRY_FOR_S, exit_status, new_key, polling_pauses
+from app.cli import waiting
+from app.cli.shims.server import Server, job_route
+from app.cli.submission import RETRY_FOR_S, new_key
 from app.client.connection import Body, Unreachable
 from app.client.errors import Failure, NoAnswer
 
@@ -24,9 +23,9 @@ def submit(server: Server, request: Body) -> Body:
 
 def wait(server: Server, number: int) -> int:
     """The job's exit status or, of an array, the highest."""
-    for pause_s in polling_pauses():
-        job = server.call("GET", job_route(str(number)), retry_for_s=OUTAGE_S)
-        if set(job["array_states"] or [job["state"]]).isdisjoint(ACTIVE):
-            break
-        time.sleep(pause_s)
-    return max(map(exit_status, server.tasks(str(number))))
+
+    def ask(query: Body) -> Body:
+        route = job_route(str(number), "wait")
+        return server.call("GET", route, query=query, retry_for_s=waiting.RETRY_FOR_S)
+
+    return int(waiting.wait(ask)["exit_status"])
