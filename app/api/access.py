@@ -1,16 +1,19 @@
 """Who a REST request is from, and the parameters that every list takes."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
 from fastapi.dependencies.models import Dependant
 from fastapi.security import HTTPBearer
 
+from app.identity import scopes
 from app.identity.caller import Caller
 from app.inventory.agents import AgentCaller
 from app.platform.errors import Invalid, Unauthenticated, suggest
 from app.platform.schemas import MAX_LIMIT
+from app.web import revocation
 from app.web.context import bad_token, context_of
 
 
@@ -23,8 +26,11 @@ class _UserToken(HTTPBearer):
     async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
         if not (secret := secret_of(request)):
             raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
-        if not (caller := await context_of(request).find_caller(secret)):
+        find = partial(context_of(request).find_caller, secret)
+        if not (caller := await find()):
             raise bad_token()
+        scopes.require(caller, request.method, request.scope["path"].removeprefix("/api/v1"))
+        revocation.recheck_with(request, find)
         if request.scope["query_string"]:
             _refuse_unknown_parameters(request)
         return caller

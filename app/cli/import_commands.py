@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import display, history_commands, inputs
+from app.cli import directory_commands, display, history_commands, inputs
 from app.cli.client import Body, connect
 from app.cli.display import Json
 from app.cli.history_commands import Preview
@@ -23,6 +23,7 @@ _MAX_SHOWN = 20
 def register(cli: typer.Typer) -> None:
     group = typer.Typer(help="Bring in files from other systems.", no_args_is_help=True)
     group.command()(storage)
+    group.command()(directory_commands.roster)
     history_commands.register(group)
     cli.add_typer(group, name="import")
 

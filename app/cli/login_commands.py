@@ -117,6 +117,7 @@ def list_tokens(as_json: Json = False) -> None:
         {
             "ID": token["id"],
             "NAME": token["name"],
+            "SCOPE": token["scope"],
             "CREATED": display.moment(token["created_at"]),
             "EXPIRES": display.moment(token["expires_at"]) or "never",
         }
@@ -128,11 +129,12 @@ def list_tokens(as_json: Json = False) -> None:
 def create_token(
     name: Annotated[str | None, typer.Argument(help="What it is for.")] = None,
     expires_in: Annotated[str | None, typer.Option(help="Such as 90d. Default: never.")] = None,
+    scope: Annotated[str | None, typer.Option(help="read, jobs or full. Default: full.")] = None,
     as_json: Json = False,
 ) -> None:
     """Make a token, and print it this once."""
     life_s = inputs.parsed("--expires-in", expires_in, parse_duration) or None
-    token = connect().post("/tokens", given(name=name, expires_in_s=life_s))
+    token = connect().post("/tokens", given(name=name, expires_in_s=life_s, scope=scope))
     display.answer(token, token["token"], as_json=as_json)
     if not as_json:
         display.note(f"This is token {token['id']}. It will not be shown again.")

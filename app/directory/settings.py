@@ -1,11 +1,35 @@
+"""The providers, and what their groups give."""
+
+from sqlalchemy import delete, select
+
+from app.directory import mapping
+from app.directory.models import contacts, sign_in_settings
 from app.directory.schemas import SignInSpec
+from app.identity import accounts, audit
 from app.identity.caller import Caller
 from app.platform.database import Tx
 
+_STORED = select(sign_in_settings.c.spec)
+
 
 def read(tx: Tx) -> SignInSpec:
-    return SignInSpec()
+    return SignInSpec.model_validate(tx.run(_STORED).scalar() or {})
 
 
 def save(tx: Tx, caller: Caller, spec: SignInSpec) -> None:
-    raise NotImplementedError
+    """A change of rules holds at once, by the groups that each user was last seen in."""
+    require_keeper(caller)
+    tx.lock("identity")
+    for name in sorted({rule.account for rule in spec.groups if rule.account}):
+        accounts.named_in(tx, name, "groups")
+    old, stored = read(tx), spec.model_dump(mode="json", exclude_defaults=True)
+    tx.put(sign_in_settings, "id", {"id": 1, "spec": stored})
+    changed = [name for name in ("oidc", "ldap") if spec.provider(name) != old.provider(name)]
+    tx.run(delete(contacts).where(contacts.c.provider.in_(changed)))
+    audit.record(tx, caller, "sign_in.change", "settings", **stored)
+    mapping.apply_changed_rules(tx, old, spec)
+
+
+def require_keeper(caller: Caller) -> None:
+    caller.require_admin("manage sign-in")
+    caller.require_lasting("manage sign-in")

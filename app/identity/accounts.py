@@ -265,4 +265,7 @@ def _set_people(
     expel(tx, account, present - set(ids.values()))
     admit(tx, caller, account, set(ids.values()) - present)
     is_pi = memberships.c.user_id.in_([ids[name] for name in pis])
-    tx.run(update(memberships).where(here).values(is_pi=is_pi))
+    # Whoever is made a PI by hand is no longer the directory's to remove.
+    tx.run(update(memberships).where(here, is_pi, ~memberships.c.is_pi).values(mapped=False))
+    changed = memberships.c.is_pi != is_pi
+    tx.run(update(memberships).where(here, changed).values(is_pi=is_pi, pi_mapped=False))

@@ -38,8 +38,12 @@ def set_member(
         accounts.require_pi_above(tx, caller, account, "choose its PIs")
     accounts.admit(tx, caller, account, [user_id])
     key = {"account_id": account.id, "user_id": user_id}
-    if "pi" in given:
-        tx.run(update(memberships).filter_by(**key).values(is_pi=change.pi))
+    own = update(memberships).filter_by(**key)
+    if "pi" in given and change.pi != bool(old and old.pi):
+        tx.run(own.values(is_pi=change.pi, pi_mapped=False))
+    # Adding or promoting someone by hand outlasts their group. Capping them does not.
+    if (change.pi and not (old and old.pi)) or given.keys() <= {"pi"}:
+        tx.run(own.values(mapped=False))
     caps = {cap: given.get(cap, old and getattr(old, cap)) for cap in Caps.model_fields}
     tx.run(delete(member_caps).filter_by(**key))
     if any(each is not None for each in caps.values()):

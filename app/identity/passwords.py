@@ -6,18 +6,19 @@ these functions take the database, and open short transactions around the hash.
 
 import math
 import threading
+from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
 
 from pwdlib import PasswordHash
 from sqlalchemy import delete, select
 
-from app.identity import audit, tokens, users
+from app.identity import audit, links, tokens, users
 from app.identity.caller import Caller
 from app.identity.models import SignInTry, sign_in_tries
 from app.identity.schemas import PasswordChange
 from app.platform.database import Database, Tx
-from app.platform.errors import Invalid, Throttled, Unauthenticated
+from app.platform.errors import Forbidden, Invalid, Throttled, Unauthenticated
 
 MIN_LENGTH = 8
 WINDOW = timedelta(minutes=5)
@@ -35,21 +36,34 @@ def hash_password(password: str) -> str:
         return _hasher.hash(password)
 
 
-def check_password(database: Database, name: str, password: str, address: str) -> Caller:
+def check_password(
+    database: Database,
+    name: str,
+    password: str,
+    address: str,
+    ask_directory: Callable[[], Caller | None] = lambda: None,
+) -> Caller:
+    """The directory is never sent a password that was meant for a local user."""
+    counted_as = name.strip().casefold()  # as a directory compares names
     # The try is counted before it is checked, so that parallel guesses cannot outrun the count.
     with database.write() as tx:
-        _count_try(tx, name, address)
+        _count_try(tx, counted_as, address)
         user = users.find(tx, name)
+        local = user and user.password_hash and not links.of_user(tx, user.id)
     stored = user.password_hash if user else None
     # An unknown name takes as long as a wrong password, so that timing does not list the users.
     against = stored or _decoy()
     with _hashing:
         right = _hasher.verify(password, against)
-    if not right or user is None or user.disabled:
+    if right and user and not user.disabled:
+        caller: Caller | None = Caller(user.id, user.name, user.role)
+    else:
+        caller = None if local else ask_directory()
+    if caller is None:
         raise Unauthenticated("That name and password do not match.", field="password")
     with database.write() as tx:
-        tx.run(delete(sign_in_tries).where(sign_in_tries.c.user_name == name))
-    return Caller(user.id, user.name, user.role)
+        tx.run(delete(sign_in_tries).where(sign_in_tries.c.user_name == counted_as))
+    return caller
 
 
 def set_password(
@@ -59,7 +73,12 @@ def set_password(
     if name != caller.name:
         caller.require_admin("set another user's password")
     with database.read() as tx:
-        has_one = users.require(tx, name).password_hash is not None
+        user = users.require(tx, name)
+        has_one, linked = user.password_hash is not None, links.of_user(tx, user.id)
+    if linked and not caller.is_admin:  # it would still work after they had left the directory
+        raise Forbidden("You sign in through your organisation, so change your password there.")
+    if name != caller.name or not has_one:
+        caller.require_lasting("set passwords")
     hashed = hash_password(change.password)
     if has_one and name == caller.name:
         try:

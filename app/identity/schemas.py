@@ -1,9 +1,9 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from app.identity.caller import Role
+from app.identity.caller import Role, Scope
 from app.platform.schemas import Input, Line, Moment, Name, matching
 
 AccountName = Annotated[
@@ -20,8 +20,14 @@ Shares = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Members = Annotated[list[Name], Field(max_length=10_000)]
 
 
+def example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
 class UserChange(Input):
     """Fields that are left out stay as they are."""
+
+    model_config = example(full_name="Imaging student", default_account="imaging")
 
     full_name: Line = ""
     email: Email | None = None
@@ -38,6 +44,8 @@ class UserSpec(UserChange):
 
 
 class NewUser(UserSpec):
+    model_config = example(name="student", accounts=["imaging"])
+
     accounts: Annotated[list[AccountName], Field(max_length=1000)] = []
     """Accounts to join, besides the default one."""
     password: Password | None = None
@@ -54,10 +62,14 @@ class UserView(BaseModel):
     pi_of: list[str]
     disabled: bool
     has_password: bool
+    signs_in_with: list[str] = []
+    """`oidc`, `ldap`, both or neither."""
 
 
 class AccountChange(Input):
     """Fields that are left out stay as they are."""
+
+    model_config = example(shares=40)
 
     description: Line = ""
     parent: AccountName | None = None
@@ -74,6 +86,8 @@ class AccountChange(Input):
 
 
 class AccountSpec(AccountChange):
+    model_config = example(name="imaging", shares=40, pis=["pi"])
+
     name: AccountName
 
 
@@ -101,6 +115,8 @@ class Caps(Input):
 class MemberChange(Caps):
     """Fields that are left out stay as they are, and null lifts a cap."""
 
+    model_config = example(gpus=2)
+
     pi: bool = False
 
 
@@ -114,17 +130,26 @@ class MemberView(BaseModel):
 
 
 class PasswordChange(Input):
+    model_config = example(password="the new password", current_password="the old password")
+
     password: Password
     current_password: Password | None = None
     """Needed to change your own, if you have one."""
 
 
 class NewToken(Input):
+    model_config = example(name="CI", scope="jobs", expires_in_s=2592000)
+
     name: Annotated[Line, Field(min_length=1)] = "API token"
     expires_in_s: Annotated[int, Field(ge=1, le=10 * 366 * 86400)] | None = None
+    """Absent: when the token that asks expires, or never."""
+    scope: Scope = "full"
+    """`read` changes nothing, and `jobs` changes only jobs."""
 
 
 class PasswordSignIn(Input):
+    model_config = example(name="student", password="their password")
+
     name: Line
     password: Password
     token_name: Line = "fairgate login"
@@ -133,6 +158,7 @@ class PasswordSignIn(Input):
 class TokenView(BaseModel):
     id: int
     name: str
+    scope: str
     created_at: datetime
     expires_at: datetime | None
 

@@ -9,11 +9,11 @@ from sqlalchemy import bindparam, delete, or_, select
 
 from app.identity import audit
 from app.identity import users as user_service
-from app.identity.caller import Caller
+from app.identity.caller import Caller, Scope
 from app.identity.models import Token, tokens, users
 from app.identity.schemas import IssuedToken, NewToken, SignInLink, TokenView
 from app.platform.database import Tx
-from app.platform.errors import Conflict, NotFound, Unauthenticated
+from app.platform.errors import Conflict, Forbidden, NotFound, Unauthenticated
 
 Kind = Literal["api", "session", "link"]
 
@@ -23,8 +23,8 @@ MAX_API_TOKENS = 100
 
 _UNEXPIRED = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now"))
 _HOLDER = (
-    select(users.c.id, users.c.name, users.c.role)
-    .join(tokens)
+    select(users.c.id, users.c.name, users.c.role, *tokens.c["scope", "id", "expires_at"])
+    .join_from(users, tokens)
     .where(
         tokens.c.digest == bindparam("digest"),
         tokens.c.kind == bindparam("kind"),
@@ -46,15 +46,28 @@ def digest_of(secret: str) -> str:
 def holder(tx: Tx, secret: str, kind: Kind) -> Caller | None:
     """Whose secret this is, while it is good."""
     row = tx.run(_HOLDER, {"digest": digest_of(secret), "kind": kind, "now": tx.now}).first()
-    return Caller(*row) if row else None
+    if row is None:
+        return None
+    return Caller(*row) if kind == "api" else Caller(*row[:3])
 
 
 def create_api_token(tx: Tx, caller: Caller, request: NewToken) -> IssuedToken:
     if len(list_api_tokens(tx, caller)) >= MAX_API_TOKENS:
         raise Conflict(f"You have {MAX_API_TOKENS} tokens, the most allowed. Revoke one first.")
     life = timedelta(seconds=request.expires_in_s) if request.expires_in_s else None
-    audit.record(tx, caller, "token.create", caller.name, name=request.name)
-    return _issue(tx, caller.id, "api", request.name, life)
+    if caller.scope != "full":
+        raise Forbidden("Only a token whose scope is full may make another.")
+    if caller.until:
+        left = caller.until - tx.now
+        if left <= timedelta() or (life and life > left):
+            raise Forbidden(
+                f"A token cannot make one that outlives it. This has {left.total_seconds():,.0f} s "
+                "left. Ask for less, or use your profile page.",
+                field="expires_in_s",
+            )
+        life = life or left
+    audit.record(tx, caller, "token.create", caller.name, name=request.name, scope=request.scope)
+    return _issue(tx, caller.id, "api", request.name, life, request.scope)
 
 
 def list_api_tokens(tx: Tx, caller: Caller) -> list[TokenView]:
@@ -73,6 +86,7 @@ def revoke_api_token(tx: Tx, caller: Caller, token_id: int) -> None:
 
 def create_link(tx: Tx, caller: Caller, user_name: str, base_url: str) -> SignInLink:
     caller.require_admin("make sign-in links")
+    caller.require_lasting("make sign-in links")
     user = user_service.require(tx, user_name)
     if user.disabled:
         raise Conflict(f"{user_name} is disabled. Enable the user first.")
@@ -108,12 +122,15 @@ def forget_expired(tx: Tx) -> None:
     tx.run(delete(tokens).where(tokens.c.expires_at <= tx.now))
 
 
-def _issue(tx: Tx, user_id: int, kind: Kind, name: str, life: timedelta | None) -> IssuedToken:
+def _issue(
+    tx: Tx, user_id: int, kind: Kind, name: str, life: timedelta | None, scope: Scope = "full"
+) -> IssuedToken:
     secret = new_secret()
     token = Token(
         user_id=user_id,
         kind=kind,
         name=name,
+        scope=scope,
         digest=digest_of(secret),
         created_at=tx.now,
         expires_at=tx.now + life if life else None,

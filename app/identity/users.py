@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, or_, select, update
 from sqlmodel import select as select_model
 
 from app.identity import accounts as account_service
 from app.identity import audit
 from app.identity.caller import Caller
-from app.identity.models import User, accounts, memberships, tokens, users
+from app.identity.models import User, accounts, identities, memberships, tokens, users
 from app.identity.schemas import UserChange, UserSpec, UserView
 from app.platform import counters
 from app.platform.database import Record, Tx, chunks
@@ -28,9 +28,14 @@ def require(tx: Tx, name: str) -> User:
     raise NotFound(f"There is no user {name}.")
 
 
-def list_users(tx: Tx, caller: Caller, limit: int, cursor: str | None = None) -> Page[UserView]:
+def list_users(
+    tx: Tx, caller: Caller, limit: int, cursor: str | None = None, search: str = ""
+) -> Page[UserView]:
     caller.require_admin("list users")
     query = select(users).order_by(users.c.name).limit(limit + 1)
+    if search:
+        columns = users.c["name", "full_name", "email", "unix_name"]
+        query = query.where(or_(*(each.icontains(search, autoescape=True) for each in columns)))
     if cursor:
         query = query.where(users.c.name > cursor)
     rows, following = page_of(tx.run(query).all(), limit, lambda row: row.name)
@@ -53,6 +58,8 @@ def create_user(
     password_hash: str | None = None,
 ) -> UserView:
     caller.require_admin("create users")
+    if password_hash:
+        caller.require_lasting("set passwords")
     tx.lock("identity")
     if find(tx, spec.name):
         raise Conflict(f"There is already a user {spec.name}.", field="name")
@@ -76,18 +83,32 @@ def change_user(tx: Tx, caller: Caller, name: str, change: UserChange) -> UserVi
     tx.lock("identity")
     user = require(tx, name)
     was_admin = user.role == "admin" and not user.disabled
+    if given.get("role", user.role) != user.role:
+        user.role_by_hand = None
+    if "disabled" in given:  # an admin's word stands, whatever the directory says later
+        tx.run(update(identities).filter_by(user_id=user.id).values(gone=False))
     for field, value in given.items():
         if field == "default_account":
             _set_default_account(tx, caller, user, value)
         else:
             setattr(user, field, value)
-    admins = select(func.count()).where(users.c.role == "admin", ~users.c.disabled)
-    if was_admin and not tx.run(admins).scalar():
+    if was_admin and not count_admins(tx):
         raise Conflict(f"{name} is the only admin. Make someone else an admin first.")
-    if user.disabled:  # so that enabling the user again does not revive a stolen credential
-        tx.run(delete(tokens).where(tokens.c.user_id == user.id))
+    if user.disabled:
+        disable(tx, user)
     audit.record(tx, caller, "user.change", name, **given)
     return get_user(tx, caller, name)
+
+
+def disable(tx: Tx, user: User) -> None:
+    """Their credentials go too, so that enabling the user again does not revive a stolen one."""
+    user.disabled = True
+    tx.run(delete(tokens).where(tokens.c.user_id == user.id))
+
+
+def count_admins(tx: Tx) -> int:
+    query = select(func.count()).where(users.c.role == "admin", ~users.c.disabled)
+    return int(tx.run(query).scalar_one())
 
 
 def _set_default_account(tx: Tx, caller: Caller, user: User, name: str | None) -> None:
@@ -105,7 +126,11 @@ def _set_default_account(tx: Tx, caller: Caller, user: User, name: str | None) -
 
 def _views(tx: Tx, rows: Sequence[Record]) -> list[UserView]:
     joined: dict[int, list[Record]] = {row.id: [] for row in rows}
+    providers: dict[int, list[str]] = {row.id: [] for row in rows}
     for some in chunks(joined):
+        linked = select(identities.c.user_id, identities.c.provider).order_by("provider")
+        for link in tx.run(linked.where(identities.c.user_id.in_(some))):
+            providers[link.user_id].append(link.provider)
         query = select(memberships, accounts.c.name).join_from(memberships, accounts)
         query = query.order_by(accounts.c.name)
         for membership in tx.run(query.where(memberships.c.user_id.in_(some))):
@@ -120,6 +145,7 @@ def _views(tx: Tx, rows: Sequence[Record]) -> list[UserView]:
                 accounts=list(names.values()),
                 pi_of=[each.name for each in joined[row.id] if each.is_pi],
                 has_password=row.password_hash is not None,
+                signs_in_with=providers[row.id],
             )
         )
     return views

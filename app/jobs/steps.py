@@ -11,11 +11,12 @@ from pydantic import BaseModel, Field
 from sqlalchemy import delete, select
 
 from app.formats import hostlist
+from app.identity.models import users
 from app.identity.tokens import digest_of
 from app.inventory.models import nodes
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs import launches as launch_service
-from app.jobs.models import allocations, attempts, launches, steps
+from app.jobs.models import allocations, attempts, jobs, launches, steps
 from app.jobs.output import launch_key
 from app.jobs.schemas import Environment, Text
 from app.platform import counters
@@ -68,7 +69,15 @@ def holder(tx: Tx, secret: str) -> int:
         raise Unavailable("The job's node has not reported its start yet.")
     if row is None or row.token_digest != digest_of(secret):
         raise Unauthenticated("That is not the token of a running job.")
+    _require_enabled_owner(tx, row.id)
     return int(row.id)
+
+
+def _require_enabled_owner(tx: Tx, attempt_id: int) -> None:
+    owner = select(users.c.disabled).join_from(attempts, jobs, attempts.c.job_id == jobs.c.id)
+    owner = owner.join(users, users.c.id == jobs.c.user_id).where(attempts.c.id == attempt_id)
+    if tx.run(owner).scalar():
+        raise Unauthenticated("This job's owner is disabled, so its token no longer works.")
 
 
 def start(tx: Tx, attempt_id: int, key: str, new: NewStep) -> None:
@@ -106,6 +115,7 @@ def start(tx: Tx, attempt_id: int, key: str, new: NewStep) -> None:
 
 def read(tx: Tx, blobs: Blobs, attempt_id: int, key: str, place: Place) -> list[News]:
     """Of the nodes that have any."""
+    _require_enabled_owner(tx, attempt_id)  # again, since a reader waits
     rows = [row for row in _launches_of(tx, attempt_id, key) if row.name in place.offsets]
     news = []
     for row in rows:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Annotated
 from urllib.parse import urlsplit
 
+from anyio import to_thread
 from fastapi import Depends, Request, Response
 
 from app.identity import tokens
@@ -13,6 +14,7 @@ from app.identity.caller import Caller
 from app.pages.forms import Posted
 from app.platform.database import Tx
 from app.platform.errors import Forbidden, Unauthenticated
+from app.web import revocation
 from app.web.context import Db, base_url, context_of
 
 SESSION_COOKIE = "fairgate_session"
@@ -36,8 +38,13 @@ def find_visitor(request: Request, tx: Tx) -> Visitor | None:
 
 
 def _visitor(request: Request, db: Db) -> Visitor:
+    def holder() -> Caller | None:
+        with db.read() as tx:
+            return tokens.holder(tx, request.cookies[SESSION_COOKIE], "session")
+
     with db.read() as tx:
         if visitor := find_visitor(request, tx):
+            revocation.recheck_with(request, lambda: to_thread.run_sync(holder))
             return visitor
     raise Unauthenticated("Sign in to see this page.")
 

@@ -85,7 +85,8 @@ def _page(
     issued: tuple[str, SignInLink] | None = None,
 ) -> Response:
     with db.read() as tx:
-        page = users.list_users(tx, caller, PAGE_SIZE, request.query_params.get("cursor"))
+        search = request.query_params.get("search", "").strip()[:200]
+        page = users.list_users(tx, caller, PAGE_SIZE, request.query_params.get("cursor"), search)
         tree = _in_tree_order(accounts.list_accounts(tx))
         if form is None and (name := request.query_params.get("account")):
             form = _standing_form(tx, name)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Request, Response
 
-from app.identity import passwords, tokens, users
+from app.identity import passwords, scopes, tokens, users
 from app.identity.caller import Caller
 from app.identity.schemas import IssuedToken, NewToken, PasswordChange, UserChange
 from app.pages import access
@@ -48,8 +48,8 @@ def set_password(request: Request, caller: Who, db: Db, form: Posted) -> Respons
 @router.post("/tokens")
 def create_token(request: Request, caller: Who, db: Db, form: Posted) -> Response:
     """Answers with the page, since a redirect could only carry the secret in its address."""
-    with form.checking("name", "expires_in_s"):
-        asked = NewToken.model_validate(form.filled("name", "expires_in_s"))
+    with form.checking("name", "scope", "expires_in_s"):
+        asked = NewToken.model_validate(form.filled("name", "scope", "expires_in_s"))
         with db.write() as tx:
             issued = tokens.create_api_token(tx, caller, asked)
         return _page(request, caller, db, Form(), issued)
@@ -69,6 +69,7 @@ def _page(
     with db.read() as tx:
         me = users.get_user(tx, caller, caller.name)
         form.values.setdefault("default_account", me.default_account or "")
+        form.values.setdefault("scope", "full")
         return render(
             request,
             tx,
@@ -77,6 +78,7 @@ def _page(
             me=me,
             tokens=tokens.list_api_tokens(tx, caller),
             issued=issued,
+            meanings=scopes.MEANINGS,
             base_url=base_url(request).rstrip("/"),
             min_password_length=passwords.MIN_LENGTH,
         )

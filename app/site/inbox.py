@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from app.directory import joining
 from app.emergencies import hardware
 from app.emergencies import views as emergencies
 from app.formats.sizes import human_size
@@ -15,7 +16,7 @@ from app.trials import proposals
 
 
 class InboxItem(BaseModel):
-    kind: Literal["emergency", "proposal", "storage"]
+    kind: Literal["emergency", "proposal", "storage", "join"]
     id: int
     title: str
     note: str
@@ -27,8 +28,22 @@ class InboxItem(BaseModel):
 
 
 def items(tx: Tx, caller: Caller) -> list[InboxItem]:
-    if not caller.sees_all_usage:
-        return []
+    joins = [
+        InboxItem(
+            kind="join",
+            id=each.id,
+            title=f"{each.user} asks to join {each.account}",
+            note=each.note[:300],
+            asked_by=each.user,
+            asked_at=each.asked_at,
+            page=f"/join/{each.id}",
+        )
+        for each in joining.awaiting(tx, caller)
+    ]
+    return _for_the_committee(tx, caller) + joins if caller.sees_all_usage else joins
+
+
+def _for_the_committee(tx: Tx, caller: Caller) -> list[InboxItem]:
     found = [
         InboxItem(
             kind="emergency",

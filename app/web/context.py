@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
-from app.identity import tokens
+from app.identity import scopes, tokens
 from app.identity.caller import Caller
 from app.inventory import agents
 from app.inventory.agents import AgentCaller
@@ -13,7 +13,7 @@ from app.jobs.queue_limits import SUBMIT_LOCK
 from app.jobs.schemas import JobRequest, JobView
 from app.jobs.submitting import Submit
 from app.platform.database import OUTAGES, Database, Sequel, Tx
-from app.platform.errors import Unauthenticated
+from app.platform.errors import Refusal, Unauthenticated
 from app.platform.runtime import Runtime
 from app.platform.wakeups import Listeners
 from app.protocol import Report
@@ -54,13 +54,13 @@ class Context:
     def _submit(self, batch: list[Submit | Unverified]) -> list[JobView | Exception]:
         with self.database.read() as tx:
             verified = [each if isinstance(each, Submit) else _verify(tx, each) for each in batch]
-            judged = [(each, submitting.judge(tx, each)) for each in verified if each]
+            judged = [(e, submitting.judge(tx, e)) for e in verified if isinstance(e, Submit)]
             if not judged:
-                return [bad_token() for _ in batch]
+                return [each for each in verified if isinstance(each, Refusal)]
             with self.database.write(sequel=Sequel(tx, SUBMIT_LOCK)) as writing:
                 # Before the commit, because a batch that raises is run again, one caller at a time.
                 made = iter(answers.store_and_answer(writing, judged))
-                return [next(made) if each else bad_token() for each in verified]
+                return [next(made) if isinstance(each, Submit) else each for each in verified]
 
     def _report(self, batch: list[tuple[AgentCaller, Report]]) -> list[None]:
         try:
@@ -74,9 +74,15 @@ class Context:
         return [None] * len(batch)
 
 
-def _verify(tx: Tx, asked: Unverified) -> Submit | None:
+def _verify(tx: Tx, asked: Unverified) -> Submit | Refusal:
     caller = tx.once(("token", asked.secret), lambda: tokens.holder(tx, asked.secret, "api"))
-    return Submit(caller, asked.request, asked.idempotency_key) if caller else None
+    if caller is None:
+        return bad_token()
+    try:
+        scopes.require(caller, "POST", "/jobs")
+    except Refusal as refusal:
+        return refusal
+    return Submit(caller, asked.request, asked.idempotency_key)
 
 
 def bad_token() -> Unauthenticated:

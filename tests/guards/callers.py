@@ -28,3 +28,7 @@ class Rule:
     """For a form's field `file`."""
     hidden: bool = False
     """Another user is told that there is no such thing."""
+    in_the_know: frozenset = frozenset()
+    """Those who may see a hidden thing, and so are refused openly."""
+    answers: int | None = None
+    """The status for those who are allowed, where success needs a system that the scene lacks."""

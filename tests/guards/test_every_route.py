@@ -16,6 +16,12 @@ from tests.guards.rules import BY_SESSION, BY_TOKEN, FEATURES
 from tests.pages.visitors import Visitor
 
 RULES = BY_TOKEN | BY_SESSION
+QUESTIONS = {
+    "/jobs/preview",
+    "/fairshare/calculate",
+    "/fairshare/{account}/batch",
+    "/fairshare/{account}/hardware",
+}
 
 
 def routes_of(app):
@@ -114,12 +120,31 @@ def test_whoever_a_rule_leaves_out_is_refused_and_changes_nothing(scene):
         for caller in sorted(EVERYONE - rule.allowed):
             response = scene.send(route, caller)
             if caller in USERS and not route.split()[1].startswith("/agent/"):
-                refused = response.status_code == (404 if rule.hidden else 403)
+                hidden = rule.hidden and caller not in rule.in_the_know
+                refused = response.status_code == (404 if hidden else 403)
             else:
                 refused = sent_to_sign_in(response) or response.status_code == 401
             if not refused:
                 wrong.append((route, caller, response.status_code))
     assert wrong == []
+    assert scene.everything_stored() == before
+
+
+def test_a_token_of_narrow_scope_is_refused_every_change_outside_it(scene):
+    admin = scene.cluster.as_user("admin")
+    scene.tokens |= {
+        scope: admin.post("/tokens", scope=scope)["token"] for scope in ("read", "jobs")
+    }
+    before = scene.everything_stored()
+    changes = [
+        route
+        for route, rule in BY_TOKEN.items()
+        if not route.startswith("GET") and rule.allowed <= USERS
+    ]
+    through = {r for r in changes if scene.send(r, "read").status_code != 403}
+    assert {route.removeprefix("POST /api/v1") for route in through} == QUESTIONS
+    beyond_jobs = [route for route in changes if route not in through and "/v1/jobs" not in route]
+    assert [route for route in beyond_jobs if scene.send(route, "jobs").status_code != 403] == []
     assert scene.everything_stored() == before
 
 
@@ -132,7 +157,8 @@ def test_whoever_a_rule_names_gets_through(scene, monkeypatch):
         for caller in sorted(rule.allowed):
             response = scene.send(route, caller)
             turned_away = sent_to_sign_in(response) and route != "POST /sign-out"
-            if response.status_code >= 400 or turned_away:
+            failed = response.status_code != rule.answers if rule.answers else response.is_error
+            if failed or turned_away:
                 wrong.append((route, caller, response.status_code, response.text[-200:]))
     monkeypatch.undo()
     assert wrong == []

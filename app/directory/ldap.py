@@ -1,0 +1,198 @@
+"""Asks an LDAP server who someone is. Nothing here touches the database."""
+
+import re
+import ssl
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from ldap3 import BASE, NONE, SUBTREE, Connection, Server, Tls
+from ldap3.core.exceptions import LDAPException, LDAPInvalidDnError
+from ldap3.utils.conv import escape_bytes, escape_filter_chars
+from ldap3.utils.dn import parse_dn
+
+from app.directory.schemas import LdapSpec, Person, Trouble
+from app.platform.errors import first_line
+from app.platform.secrets import MissingSecret, read_secret
+
+TIMEOUT_S = 5
+
+_SIZE_LIMIT_EXCEEDED = 4
+_REFUSED_BINDS = (19, 48, 49, 50, 53)
+"""A wrong password, or one of the ways in which servers say that an account is locked."""
+_GUID = "objectguid"
+
+Entry = Mapping[str, Any]
+
+
+def authenticate(spec: LdapSpec, name: str, password: str) -> Person | None:
+    if not name or not password:  # a bind with no password is anonymous, and succeeds
+        return None
+    with _searcher(spec) as connection:
+        found = _people(connection, spec, f"({spec.name_attribute}={escape_filter_chars(name)})")
+        # A server matches loosely, and each other spelling would have a throttle of its own.
+        if len(found) != 1 or name.casefold() not in _names(spec, found[0]):
+            return None
+        with _connected(spec, found[0]["dn"], password) as theirs:
+            if theirs.bind():
+                return _person(connection, spec, found[0], name)
+            if theirs.result["result"] in _REFUSED_BINDS:
+                return None
+            raise Trouble(f"{spec.url} cannot check passwords: {theirs.result['description']}.")
+
+
+def look_up(spec: LdapSpec, subjects: Sequence[str]) -> dict[str, Person]:
+    """Those who are still there."""
+    with _searcher(spec) as connection:
+        _probe(connection, spec)  # or lost rights to search would look like everyone leaving
+        found = {}
+        for subject in subjects:
+            for entry in _people(connection, spec, _by_subject(spec, subject)):
+                found[subject] = _person(connection, spec, entry)
+        return found
+
+
+def check(spec: LdapSpec) -> str:
+    with _searcher(spec) as connection:
+        person = _probe(connection, spec)
+        safety = "over TLS" if connection.server.ssl or connection.tls_started else "without TLS"
+    return f"Connected {safety} as {spec.bind_dn or 'anonymous'}, and found {person.name}."
+
+
+@contextmanager
+def _connected(spec: LdapSpec, dn: str | None, password: str | None) -> Iterator[Any]:
+    url, connection = urlsplit(spec.url), None
+    secure = url.scheme == "ldaps"
+    try:
+        tls = Tls(validate=ssl.CERT_REQUIRED, ca_certs_file=spec.ca_file, sni=url.hostname)
+        port = url.port or (636 if secure else 389)
+        server = Server(
+            url.hostname or "", port, secure, get_info=NONE, tls=tls, connect_timeout=TIMEOUT_S
+        )
+        # A referral would take the password to another server. Bytes skip ldap3's SASLprep,
+        # which alters some passwords and refuses others.
+        secret: Any = password and password.encode()
+        connection = Connection(
+            server, dn, secret, auto_referrals=False, read_only=True, receive_timeout=TIMEOUT_S
+        )
+        connection.open(read_server_info=False)
+        if not secure and spec.start_tls and not connection.start_tls(read_server_info=False):
+            raise Trouble(f"{spec.url} would not start TLS.")
+        yield connection
+    except (LDAPException, OSError) as error:
+        raise Trouble(f"Cannot use {spec.url}: {_cause(error)}.") from None
+    finally:
+        if connection is not None:
+            with suppress(LDAPException, OSError):
+                connection.unbind()  # type: ignore[no-untyped-call]
+
+
+def _cause(error: Exception) -> str:
+    """ldap3 wraps an error's text in tuples, several deep."""
+    text = first_line(error)
+    inner = re.search(r"certificate verify failed[^(]*|doesn.{1,2}t match any name", text)
+    if inner is None:
+        return text.strip("()'\",")[:300]
+    return "its certificate is for another name" if "match" in inner[0] else inner[0].strip()
+
+
+@contextmanager
+def _searcher(spec: LdapSpec) -> Iterator[Any]:
+    try:
+        password = read_secret(spec.bind_password) if spec.bind_password else None
+    except MissingSecret as error:
+        raise Trouble(str(error).replace("the workers", "the API and the workers")) from None
+    with _connected(spec, spec.bind_dn, password) as connection:
+        if not connection.bind():
+            who, why = spec.bind_dn or "an anonymous bind", connection.result["description"]
+            raise Trouble(f"{spec.url} refused {who}: {why}.")
+        yield connection
+
+
+def _search(
+    connection: Any, base: str, query: str, wanted: list[str], most: int = 0, scope: str = SUBTREE
+) -> list[Entry]:
+    connection.search(base, query, scope, attributes=wanted, size_limit=most, time_limit=TIMEOUT_S)
+    code = connection.result["result"]
+    if code and not (most and code == _SIZE_LIMIT_EXCEEDED):
+        raise Trouble(f"The search under {base} failed: {connection.result['description']}.")
+    return [each for each in connection.response if each["type"] == "searchResEntry"]
+
+
+def _people(connection: Any, spec: LdapSpec, term: str) -> list[Entry]:
+    wanted = {spec.name_attribute, spec.id_attribute, "displayName", "cn", "mail", "memberOf"}
+    wanted.add(spec.unix_name_attribute or "uid")
+    return _search(connection, spec.base_dn, f"(&{spec.user_filter}{term})", [*wanted, "uid"], 2)
+
+
+def _probe(connection: Any, spec: LdapSpec) -> Person:
+    if spec.group_base_dn:
+        _search(connection, spec.group_base_dn, "(objectClass=*)", ["cn"], scope=BASE)
+    for entry in _people(connection, spec, f"({spec.name_attribute}=*)"):
+        return _person(connection, spec, entry)
+    raise Trouble(
+        f"Nobody under {spec.base_dn} matches {spec.user_filter} and has {spec.name_attribute}."
+    )
+
+
+def _person(connection: Any, spec: LdapSpec, entry: Entry, typed: str = "") -> Person:
+    def first(*attributes: str | None) -> str:
+        return next((v for each in attributes if each for v in _values(entry, each)), "")
+
+    return Person(
+        provider="ldap",
+        subject=_subject(spec, entry),
+        name=_names(spec, entry).get(typed.casefold()) or first(spec.name_attribute),
+        full_name=first("displayName", "cn"),
+        email=first("mail"),
+        unix_name=first(spec.unix_name_attribute),
+        groups=_groups(connection, spec, entry),
+    )
+
+
+def _groups(connection: Any, spec: LdapSpec, entry: Entry) -> list[str]:
+    """Each by its DN and, if it is where the site's groups are, by its own name."""
+    if spec.group_base_dn is None:
+        dns = named = _values(entry, "memberOf")
+    else:
+        dn = escape_filter_chars(entry["dn"])
+        uids = "".join(f"(memberUid={escape_filter_chars(v)})" for v in _values(entry, "uid"))
+        query = f"(|(member={dn})(uniqueMember={dn}){uids})"
+        named = [each["dn"] for each in _search(connection, spec.group_base_dn, query, ["cn"])]
+        dns = named + _values(entry, "memberOf")
+    return sorted({*dns, *map(_own_name, named)})
+
+
+def _own_name(dn: str) -> str:
+    """A name that holds an equals sign could pass for another group's DN."""
+    with suppress(LDAPInvalidDnError):
+        if "=" not in (name := str(parse_dn(dn, strip=True)[0][1])):
+            return name
+    return dn
+
+
+def _values(entry: Entry, attribute: str) -> list[str]:
+    raw = entry["raw_attributes"].get(attribute) or []
+    return [each.decode(errors="replace").replace("\0", "") for each in raw]
+
+
+def _names(spec: LdapSpec, entry: Entry) -> dict[str, str]:
+    return {name.casefold(): name for name in _values(entry, spec.name_attribute)}
+
+
+def _subject(spec: LdapSpec, entry: Entry) -> str:
+    raw = entry["raw_attributes"].get(spec.id_attribute)
+    if not raw:
+        raise Trouble(f"{entry['dn']} shows no {spec.id_attribute}, which identifies a person.")
+    if spec.id_attribute.lower() == _GUID and len(raw[0]) == 16:
+        return str(UUID(bytes_le=raw[0]))
+    return _values(entry, spec.id_attribute)[0]
+
+
+def _by_subject(spec: LdapSpec, subject: str) -> str:
+    if spec.id_attribute.lower() == _GUID:
+        with suppress(ValueError):
+            return f"({spec.id_attribute}={escape_bytes(UUID(subject).bytes_le)})"
+    return f"({spec.id_attribute}={escape_filter_chars(subject)})"
