@@ -24,16 +24,16 @@ from app.inventory import catalog, slurm_link
 from app.inventory.catalog import Catalog
 from app.inventory.models import Partition
 from app.inventory.slurm_link import SLURM
-from app.jobs import admission, lookup, origin, routing, shaping, terms, unix_names
+from app.jobs import admission, applications, lookup, origin, routing, shaping, terms, unix_names
 from app.jobs.admission import Admitted, ForSlurm
 from app.jobs.fitting import Fit
 from app.jobs.reading import Reading
-from app.jobs.schemas import JobOptions, ResolvedJob
+from app.jobs.schemas import JobNeeds, JobOptions, ResolvedJob
 from app.platform.database import Tx
 from app.platform.errors import NotFound
 from app.policy import versions
 
-_FLAGS = {
+FLAGS = {
     "qos": "--qos={}",
     "constraint": "--constraint={}",
     "tasks": "--ntasks={}",
@@ -64,6 +64,7 @@ _NAMED_JOB = re.compile(r"(?<![\w+])(slurm:)?([0-9]{1,18})")
 
 def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
     """For whichever scheduler has the job's partitions."""
+    applications.lay_on(tx, reading)
     site = catalog.load(tx)
     if chosen := routing.slurm_partitions(reading, site):
         return _admit(tx, caller, reading, site, chosen)
@@ -74,6 +75,7 @@ def _admit(
     tx: Tx, caller: Caller, reading: Reading, site: Catalog, partitions: list[Partition]
 ) -> Admitted:
     options, request = reading.options, reading.request
+    asked = options.model_dump(include=set(JobNeeds.model_fields), exclude_none=True)
     slurm_link.require(tx, "jobs")
     if not tx.run(select(users.c.unix_name).where(users.c.id == caller.id)).scalar():
         raise unix_names.refusal(tx, caller, "Slurm needs")
@@ -98,6 +100,7 @@ def _admit(
         | admission.sizes_of(shape, Fit((), (node,), each))
         | {
             "name": options.name or request.script_name or "job.sh",
+            "software": request.software,
             "account": account,
             "partition": ",".join(shape.partitions),
             "array": array and str(array),
@@ -116,7 +119,7 @@ def _admit(
         account_id=account_id,
         owner=Owner(caller.name, account, qos),
         queue_limits=[],
-        options={},
+        options=asked,
         script=reading.script,
         resolved=resolved,
         shape=shape,
@@ -136,6 +139,9 @@ def _admit(
 
 def _refuse_what_slurm_lacks(reading: Reading) -> None:
     options = reading.options
+    if options.image and (software := reading.request.software):
+        needs = f"The job needs the image {options.image} for {software}, and Slurm has no images."
+        raise reading.refuse("partition", f"{needs} Choose a partition that is not Slurm's.")
     if options.image:
         raise reading.refuse("image", "Slurm has no images. Ask for a feature, with --constraint.")
     if options.cpus_per_task and options.cpus_per_task % 1:
@@ -165,7 +171,7 @@ def _flags(tx: Tx, reading: Reading, resolved: ResolvedJob) -> Iterator[str]:
     yield f"--partition={resolved.partition}"
     if options.account or resolved.account in _slurms_accounts(tx):
         yield f"--account={resolved.account}"
-    yield from (_FLAGS[name].format(getattr(options, name)) for name in _FLAGS if name in given)
+    yield from (FLAGS[name].format(getattr(options, name)) for name in FLAGS if name in given)
     if given & {"nodes", "max_nodes"}:
         yield f"--nodes={options.nodes or 1}-{options.max_nodes or options.nodes}"
     for name, flag in _GPU_FLAGS.items():

@@ -93,6 +93,11 @@ def idle_gpus(tx: Tx, caller: Caller) -> list[IdleGpus]:
     return [IdleGpus(*row) for row in tx.run(query.distinct().limit(5)) if row.reason]
 
 
+def longer_limit_s(limit_s: int, most_s: int | None) -> int:
+    """After a time-out. How long it needed is not known, only that it is more."""
+    return min(2 * limit_s, most_s or 2 * limit_s)
+
+
 def _node_use(held: Allocation, row: Record | None) -> NodeUse:
     return NodeUse(
         node=held.node,
@@ -171,7 +176,7 @@ def _about_time(job: Record, run_s: float, most_s: int | None) -> Iterator[Advic
     if job.state == "timeout" and most_s and limit_s >= most_s:
         yield Advice(text="It needed more time than its partition allows. Have it save and resume.")
     elif job.state == "timeout":
-        flag = f"--time={units.format_duration(min(2 * limit_s, most_s or 2 * limit_s))}"
+        flag = f"--time={units.format_duration(longer_limit_s(limit_s, most_s))}"
         yield Advice(text="It needed more time than it asked for.", flag=flag)
     elif job.state == "completed" and run_s < _LOW * limit_s >= _LEAST_SPARE_S:
         took = f"It took {units.human_duration(round(run_s))} of {units.human_duration(limit_s)}."

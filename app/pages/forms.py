@@ -13,7 +13,7 @@ from app.platform.errors import Invalid, Refusal
 from app.platform.schemas import describe
 from app.web.problems import MAX_BODY_BYTES
 
-_MAX_FIELDS = 50
+_MAX_FIELDS = 300
 
 
 @dataclass(frozen=True)
