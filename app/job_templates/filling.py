@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from app.formats.errors import FormatError
+from app.formats.licenses import parse_licenses
 from app.formats.script import read_arguments
 from app.formats.windows_scripts import POWERSHELL
 from app.job_templates import values
@@ -21,6 +22,7 @@ from app.jobs.schemas import JobRequest
 from app.platform.database import Tx
 from app.platform.errors import Invalid, suggest
 from app.platform.schemas import invalid
+from app.policy import versions
 
 PLACEHOLDER = re.compile(r"\{\{ *(\w{1,40}) *\}\}")
 SWITCH = re.compile(rf"(--[a-z-]+) +{PLACEHOLDER.pattern}")
@@ -64,13 +66,14 @@ def unfilled(spec: TemplateSpec) -> JobRequest:
 
 
 def is_batch_file(tx: Tx, request: JobRequest) -> bool:
-    """Also if a licence may yet send it to Windows."""
     asked = reading.read(request)
     applications.lay_on(tx, asked)
     options = asked.options
     if options.interpreter:
         return options.interpreter != POWERSHELL
-    return options.os is None and bool(options.licenses) and not request.script.startswith("#!")
+    counted = versions.in_force(tx).policy.licenses
+    wanted = (counted.get(name) for name, _ in asked.parse("licenses", parse_licenses) or ())
+    return options.os == "windows" or any(each and each.os == "windows" for each in wanted)
 
 
 def _read_flags(words: list[str]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ TemplateName = Annotated[
     str,
     matching(
         r"(?!(?:new|draft)$)[a-z][a-z0-9_-]{0,63}",
-        "use up to 64 small letters, digits and dashes, starting with a letter, but not new or draft",
+        "use a small letter, then up to 63 more, digits or dashes, but not new or draft",
     ),
 ]
 FieldName = Annotated[

@@ -1,18 +1,18 @@
-"""How are my jobs doing, what has my lab used, and what is free?"""
+"""How are my jobs doing, what needs me, and what is free?"""
 
 from fastapi import APIRouter, Request, Response
 
 from app.accounting import charging, labs, usage
 from app.emergencies import views as emergencies
 from app.identity import users
-from app.jobs import use, views
+from app.jobs import views
 from app.jobs.schemas import JobFilter
 from app.pages import lab_frame
 from app.pages.access import Who
 from app.pages.queue import Tally
 from app.pages.rendering import render
 from app.scheduling import partitions, reservations
-from app.site import inbox
+from app.site import attention
 from app.web.context import Db
 
 router = APIRouter()
@@ -37,8 +37,7 @@ def show_home(request: Request, caller: Who, db: Db) -> Response:
             tally=Tally(views.count_by_state(tx, mine)),
             jobs=jobs,
             news=emergencies.news(tx, caller),
-            idle_gpus=use.idle_gpus(tx, caller),
-            inbox=inbox.items(tx, caller),
+            attention=attention.items(tx, caller),
             maintenance=[each for each in reservations.list_reservations(tx) if each.maintenance],
             partitions=[each for each in partitions.list_partitions(tx, caller) if each.permitted],
             labs=[each for each in used if each.account in me.accounts],

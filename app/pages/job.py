@@ -1,6 +1,7 @@
 """Why does this job wait, or what became of it?"""
 
 import re
+import secrets
 from contextlib import suppress
 from typing import Annotated, Literal
 
@@ -11,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from app.accounting import usage
 from app.identity.caller import Caller
 from app.inventory import catalog
-from app.jobs import control, output, processes, use, views
+from app.jobs import again, control, output, processes, use, views
 from app.jobs.models import OWN_SOURCE
 from app.jobs.processes import NewSignal
 from app.jobs.schemas import JobFilter, JobView
@@ -144,6 +145,8 @@ def job_page(
             tail=tail,
             unread=unread.message if unread else written and written.problem,
             may_manage=views.may_manage(tx, caller, reference),
+            may_run_again=caller.name == job.user and again.has_script(tx, job.id),
+            idempotency_key=secrets.token_urlsafe(16),
             attempts=attempts,
             used=used,
             use_charts=list(use_charts.draw(used, held, catalog.load(tx).zone)),

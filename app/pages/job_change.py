@@ -1,16 +1,17 @@
-"""Changes to a job that only its owner and admins may make: a new request, advice, a retry."""
+"""Changes to a job that only its owner and admins may make: a new request, advice, a new run."""
 
 from typing import Any
 
+from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from app.formats import units
 from app.identity import accounts
 from app.identity.caller import Caller
 from app.inventory import catalog, site
-from app.jobs import changing, control, lookup, states, views
-from app.jobs.schemas import JobChange, JobFilter, JobView
-from app.pages import job_fields
+from app.jobs import again, changing, control, lookup, states, views
+from app.jobs.schemas import JobChange, JobFilter, JobRequest, JobView
+from app.pages import job_fields, submit
 from app.pages.access import Who
 from app.pages.forms import Form, Posted
 from app.pages.job import address_of, job_page
@@ -64,6 +65,19 @@ def retry_job(
         control.retry(tx, caller, reference)
         return redirect(address_of(tx, caller, reference))
     return job_page(request, caller, context, reference, form)
+
+
+@router.post("/again")
+async def run_again(
+    reference: str, request: Request, caller: Who, context: Ctx, form: Posted
+) -> Response:
+    def prepare() -> JobRequest:
+        with context.database.read() as tx:
+            return again.prepare(tx, caller, reference).request
+
+    with form.checking():
+        return await submit.send(context, caller, form, await to_thread.run_sync(prepare))
+    return await to_thread.run_sync(job_page, request, caller, context, reference, form)
 
 
 def _edits(form: Form) -> dict[str, Any]:

@@ -457,6 +457,17 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "software",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("description", sa.String(), nullable=False),
+        sa.Column("os", sa.String(), nullable=False),
+        sa.Column("image", sa.String(), nullable=True),
+        sa.Column("license", sa.String(), nullable=True),
+        sa.Column("seats", sa.Integer(), nullable=False),
+        sa.Column("usage", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_software")),
+    )
+    op.create_table(
         "storage_changes",
         sa.Column("month", sa.Date(), nullable=False),
         sa.Column("revision", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -997,6 +1008,36 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("invoice_lines", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_invoice_lines_month"), ["month"], unique=False)
+
+    op.create_table(
+        "job_templates",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column(
+            "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True
+        ),
+        sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=True),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("description", sa.String(), nullable=False),
+        sa.Column("software", sa.String(), nullable=True),
+        sa.Column("saved_by", sa.String(), nullable=False),
+        sa.Column("saved_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("flags", sa.JSON(), nullable=False),
+        sa.Column("fields", sa.JSON(), nullable=False),
+        sa.Column("script", sa.String(), nullable=False),
+        sa.Column("script_name", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["account_id"], ["accounts.id"], name=op.f("fk_job_templates_account_id")
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_job_templates_user_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_job_templates")),
+    )
+    with op.batch_alter_table("job_templates", schema=None) as batch_op:
+        batch_op.create_index(
+            batch_op.f("ix_job_templates_account_id"), ["account_id"], unique=False
+        )
+        batch_op.create_index(batch_op.f("ix_job_templates_name"), ["name"], unique=False)
+        batch_op.create_index(batch_op.f("ix_job_templates_user_id"), ["user_id"], unique=False)
 
     op.create_table(
         "join_requests",

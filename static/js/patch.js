@@ -1,5 +1,5 @@
 // Makes an element match a fresh copy of itself, touching only what differs. Whatever the reader
-// has focused or selected stays in place, and catches up in the first patch after they let go.
+// has focused, selected or ticked stays, and catches up in the first patch after they let go.
 
 export function patch(element, fresh) {
   if (element.isEqualNode(fresh)) return;
@@ -28,7 +28,7 @@ function patchChildren(parent, fresh) {
 
   const lingering = new Set();
   for (const node of [...spare.values()].flat()) {
-    if (inUse(node)) lingering.add(node);
+    if (inUse(node) || node.querySelector?.(":checked[form]")) lingering.add(node);
     else node.remove();
   }
   for (const node of lingering) node.setAttribute?.("data-stale", "");

@@ -1,4 +1,4 @@
-// Keeps the preview in step with the submit form.
+// Keeps the preview in step with a form for a new job, and that form in step with its script.
 
 import { patch } from "./patch.js";
 import { askForPage, describe } from "./server.js";
@@ -19,7 +19,9 @@ export function previewAsTyped(form) {
     try {
       const fresh = await askForPage(form.action, { method: "POST", body });
       if (turn !== latest) return;
-      patch(form.querySelector("#preview"), fresh.getElementById("preview"));
+      const preview = fresh.getElementById("preview");
+      if (preview.dataset.said) followScript(form, JSON.parse(preview.dataset.said));
+      patch(form.querySelector("#preview"), preview);
       status.textContent = "";
     } catch (error) {
       if (turn === latest) status.textContent = `Out of date: ${describe(error).toLowerCase()}`;
@@ -31,7 +33,7 @@ export function previewAsTyped(form) {
   form.addEventListener("input", async ({ target }) => {
     if (target === file) await loadFile(file, script, scriptName);
     else if (target === script) file.value = ""; // or a file left there would win over the text
-    if (!script.value) scriptName.value = "";
+    if (script && !script.value) scriptName.value = "";
     clearError(target === file ? script : target);
     clearTimeout(timer);
     timer = setTimeout(update, PAUSE_MS);
@@ -43,6 +45,22 @@ export function previewAsTyped(form) {
     const returned = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
     if (persisted || returned) timer = setTimeout(update, PAUSE_MS);
   });
+}
+
+// A field that equals its hidden twin is no override, so the two change together.
+function followScript(form, said) {
+  for (const twin of form.querySelectorAll("[name^=said_]")) {
+    const name = twin.name.slice("said_".length);
+    const [field, text] = [form.elements[name], said[name] ?? ""];
+    if (field.options) {
+      field.options[0].text = text ? `${text} (as read)` : "Default";
+    } else {
+      const cleared = !field.value && field !== document.activeElement;
+      if ((field.value === twin.value || cleared) && field.value !== text) field.value = text;
+      field.placeholder = text;
+    }
+    twin.value = text;
+  }
 }
 
 // Copies a chosen file into the text box, where it can be edited. Only one that is too big or is
