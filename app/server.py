@@ -9,16 +9,19 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from types import FrameType
+from typing import Any
 
 from anyio import to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from app import protocol
 from app.api import routes as api
 from app.api.express import ExpressLane
+from app.api.openapi import document
 from app.pages import routes as pages
 from app.platform import collector
 from app.platform.database import OUTAGES
@@ -37,18 +40,31 @@ log = logging.getLogger(__name__)
 _FOR_PROGRAMS = ("/api/", protocol.PREFIX, "/healthz", "/livez", "/readyz", "/metrics")
 
 
+class _Application(FastAPI):
+    _describing = threading.Lock()
+
+    def openapi(self) -> dict[str, Any]:
+        with self._describing:
+            self.openapi_schema = self.openapi_schema or document.build(self)
+        return self.openapi_schema
+
+
+def _send_document(request: Request) -> Response:
+    """On a thread, unlike FastAPI's own, since the first call takes a second or two."""
+    return JSONResponse(request.app.openapi())
+
+
 def create_app(runtime: Runtime) -> FastAPI:
-    app = FastAPI(
+    app = _Application(
         title="Fairgate",
         version=version("fairgate"),
-        openapi_url=f"{api.PREFIX}/openapi.json",
-        docs_url=None,  # both reference pages load their scripts from another host
-        redoc_url=None,
+        openapi_url=None,  # and so neither of its reference pages, which load from another host
         max_body_size=problems.MAX_BODY_BYTES,
         lifespan=_lifespan,
     )
     app.state.context = Context(runtime)
     api.add_routes(app)
+    app.add_route(f"{api.PREFIX}/openapi.json", _send_document, include_in_schema=False)
     app.include_router(pages.router)
     app.mount("/static", StaticFiles(directory=STATIC), name="static")
     for kind in (Refusal, RequestValidationError, HTTPException, *OUTAGES, Exception):

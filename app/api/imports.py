@@ -1,6 +1,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from app.api.access import Cursor, Limit, Who
 from app.api.storage import FILE_BODY
@@ -11,6 +12,7 @@ from app.platform.tables import MAX_ID
 from app.site.from_slurm import building
 from app.site.from_slurm.building import SiteImport, SlurmFiles
 from app.web.context import Ctx, Db
+from app.web.example_history import example_history
 from app.web.tables import Format, csv_file
 
 router = APIRouter(prefix="/imports", tags=["imports"])
@@ -47,6 +49,12 @@ def list_imports(
 ) -> Page[ImportView]:
     with context.database.read() as tx:
         return uploads.list_imports(tx, context.blobs, caller, limit, cursor)
+
+
+@router.get("/example", response_class=PlainTextResponse)
+def download_example(caller: Who, db: Db) -> Response:
+    """A synthetic month of sacct's output, to try an import with. For admins."""
+    return example_history(db, caller)
 
 
 @router.get("/{id}")

@@ -67,7 +67,7 @@ async def wait_for_job(
     return await _read(request, lambda tx: arrival.arrival(tx, caller, id, until))
 
 
-@router.get("/events", response_class=EventStream, responses={200: {"model": JobNews}})
+@router.get("/events", response_class=EventStream)
 async def stream_events(
     caller: Who,
     request: Request,

@@ -1,6 +1,5 @@
 """What came of this file of history, or of Slurm's own files?"""
 
-from datetime import UTC, timedelta
 from typing import Annotated, Any
 from zoneinfo import available_timezones
 
@@ -16,20 +15,17 @@ from app.pages.forms import Form, Posted
 from app.pages.rendering import redirect, render
 from app.platform.errors import Invalid
 from app.platform.tables import MAX_ID
-from app.reports import capacity
-from app.reports.periods import midnight
-from app.site import demo_history
 from app.site.from_slurm import building
 from app.site.from_slurm.building import SlurmFiles
 from app.web.context import Context, Ctx, Db
-from app.web.tables import attachment, csv_file
+from app.web.example_history import example_history
+from app.web.tables import csv_file
 
 router = APIRouter(prefix="/imports")
 
 Id = Annotated[int, Path(ge=1, le=MAX_ID)]
 
 _ROWS_SHOWN = 25
-_EXAMPLE_GAP = timedelta(days=7)
 
 
 @router.get("")
@@ -56,12 +52,7 @@ def start_import(request: Request, caller: Who, context: Ctx, form: Posted) -> R
 
 @router.get("/example")
 def download_example(caller: Who, db: Db) -> Response:
-    """A month that ended before the site's first node came."""
-    caller.require_admin(uploads.ACTION)
-    with db.read() as tx:
-        end = midnight((capacity.known_since(tx) or tx.now).date(), UTC) - _EXAMPLE_GAP
-    lines = demo_history.sacct_lines(5000, end, days=30)
-    return attachment("\n".join([*lines, ""]).encode(), "synthetic-sacct", "txt")
+    return example_history(db, caller)
 
 
 @router.get("/slurm")

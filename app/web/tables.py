@@ -14,7 +14,7 @@ from app.platform.schemas import Page, slice_page
 Item = TypeVar("Item", bound=BaseModel)
 Format = Annotated[Literal["json", "csv"], Query(alias="format")]
 
-_TYPES = {
+MEDIA_TYPES = {
     "csv": "text/csv",
     "txt": "text/plain",
     "pdf": "application/pdf",
@@ -41,12 +41,12 @@ def csv_file(kind: type[Item], batches: Iterable[Sequence[Item]], name: str) -> 
         for batch in batches:
             yield write_csv(columns, map(_row, batch), header=False)
 
-    return StreamingResponse(lines(), headers=_saved_as(name, "csv"), media_type=_TYPES["csv"])
+    return StreamingResponse(lines(), headers=_saved_as(name, "csv"), media_type=MEDIA_TYPES["csv"])
 
 
 def attachment(content: bytes, name: str, extension: str) -> Response:
     """`name` must not be a user's text."""
-    return Response(content, headers=_saved_as(name, extension), media_type=_TYPES[extension])
+    return Response(content, headers=_saved_as(name, extension), media_type=MEDIA_TYPES[extension])
 
 
 def _saved_as(name: str, extension: str) -> dict[str, str]:
