@@ -43,7 +43,7 @@ from app.slurm.commands import Commands
 from app.storage import task as storage
 from app.switching import records as switches
 from app.switching import task as switching
-from workers import bulk
+from workers import bulk, pulses
 from workers.celery import app, runtime, settings
 
 # A pass, and the agents' exchanges that follow it, cost about the same for one job as for fifty.
@@ -72,6 +72,7 @@ def _task(topic: str) -> Callable[[Callable[[], None]], None]:
     def register(work: Callable[[], None]) -> None:
         @app.task(name=task_name(topic))
         def run() -> None:
+            pulses.show_task(topic)
             if not waiting.acquire(blocking=False):
                 return
             with running:
@@ -179,7 +180,8 @@ def sweep() -> None:
     runtime().database.waker.send({SCHEDULE, CHARGE, NOTIFY})
     if time.monotonic() >= _books_at:
         _books_at = time.monotonic() + _BOOKS_EVERY_S
-        runtime().database.waker.send({STORAGE, BILL, STEER, DIRECTORY, FILES})
+        # BULK has no work then, but gives its queue a pulse.
+        runtime().database.waker.send({STORAGE, BILL, STEER, DIRECTORY, FILES, BULK})
     with runtime().database.write() as tx:
         silence.sweep(tx, settings)
         tokens.forget_expired(tx)

@@ -1,5 +1,6 @@
 from fastapi import APIRouter
 
+from app.api import audit_log
 from app.api.access import Cursor, Limit, Who
 from app.formats import hostlist
 from app.inventory import nodes, partitions
@@ -11,13 +12,14 @@ from app.inventory.schemas import (
     PartitionSpec,
     Reason,
 )
-from app.platform.schemas import DEFAULT_LIMIT, MAX_LIMIT, Page, slice_page
+from app.platform.schemas import DEFAULT_LIMIT, MAX_LIMIT, Line, Page, slice_page
 from app.scheduling import occupancy
 from app.scheduling import partitions as load
 from app.scheduling.schemas import NodeFilter, NodeState, NodeView, PartitionView
 from app.web.context import Db
 
 router = APIRouter(tags=["inventory"])
+router.include_router(audit_log.router)
 
 
 @router.get("/nodes")
@@ -27,10 +29,13 @@ def list_nodes(
     state: NodeState | None = None,
     os: str | None = None,
     name: str | None = None,
+    account: Line | None = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Cursor = None,
 ) -> Page[NodeView]:
-    chosen = NodeFilter(partition=partition, state=state, os=os, name=name)
+    """Each with the jobs that it runs. `name` is any part of one, and `account` keeps those that
+    run a job of that account. Retired nodes are listed only when `state` asks for them."""
+    chosen = NodeFilter(partition=partition, state=state, os=os, name=name, account=account)
     with db.read() as tx:
         return occupancy.list_nodes(tx, chosen, limit, cursor)
 
@@ -48,12 +53,14 @@ def create_nodes(new: NewNodes, caller: Who, db: Db) -> Page[NodeView]:
 
 @router.get("/nodes/{name}")
 def get_node(name: str, db: Db) -> NodeView:
+    """Its hardware, state and jobs, and what its agent found there."""
     with db.read() as tx:
         return occupancy.get_node(tx, name)
 
 
 @router.patch("/nodes/{name}")
 def change_node(name: str, change: NodeChange, caller: Who, db: Db) -> NodeView:
+    """Refused if it would take away what running jobs hold."""
     with db.write() as tx:
         occupancy.change_nodes(tx, caller, [name], change)
         return occupancy.get_node(tx, name)
@@ -87,12 +94,14 @@ def retire_node(name: str, why: Reason, caller: Who, db: Db) -> NodeView:
 def list_partitions(
     caller: Who, db: Db, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[PartitionView]:
+    """With their limits, what is free and what waits."""
     with db.read() as tx:
         return slice_page(load.list_partitions(tx, caller), limit, cursor)
 
 
 @router.post("/partitions", status_code=201)
 def create_partition(spec: PartitionSpec, caller: Who, db: Db) -> PartitionView:
+    """Its nodes must exist already."""
     with db.write() as tx:
         partitions.create_partition(tx, caller, spec)
         return load.get_partition(tx, caller, spec.name)
@@ -100,12 +109,14 @@ def create_partition(spec: PartitionSpec, caller: Who, db: Db) -> PartitionView:
 
 @router.get("/partitions/{name}")
 def get_partition(name: str, caller: Who, db: Db) -> PartitionView:
+    """Its limits, what is free and what waits."""
     with db.read() as tx:
         return load.get_partition(tx, caller, name)
 
 
 @router.patch("/partitions/{name}")
 def change_partition(name: str, change: PartitionChange, caller: Who, db: Db) -> PartitionView:
+    """What is left out stays as it is. `nodes` replaces the whole list."""
     with db.write() as tx:
         partitions.change_partition(tx, caller, name, change)
         return load.get_partition(tx, caller, name)
@@ -113,5 +124,6 @@ def change_partition(name: str, change: PartitionChange, caller: Who, db: Db) ->
 
 @router.delete("/partitions/{name}", status_code=204)
 def remove_partition(name: str, caller: Who, db: Db) -> None:
+    """Refused while it has jobs, or the policy names it. Its nodes are kept."""
     with db.write() as tx:
         load.remove_partition(tx, caller, name)

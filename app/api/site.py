@@ -2,10 +2,11 @@ from typing import Annotated
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.api.access import Who
 from app.inventory import site
+from app.inventory.schemas import SiteSpec
 from app.platform.schemas import Input
 from app.site import applying, snapshot
 from app.site.applying import Applied
@@ -23,6 +24,10 @@ class SiteView(BaseModel):
 
 
 class SiteFileUpload(Input):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"file": '[site]\nname = "Example"\n', "dry_run": True}]}
+    )
+
     file: Annotated[str, Field(max_length=MAX_FILE_BYTES)]
     """The text of a site file."""
     dry_run: bool = False
@@ -31,12 +36,22 @@ class SiteFileUpload(Input):
 
 @router.get("/site")
 def get_site(db: Db) -> SiteView:
+    """Its name, time zone and currency."""
     with db.read() as tx:
+        return SiteView(**site.get_site(tx).model_dump())
+
+
+@router.patch("/site")
+def change_site(change: SiteSpec, caller: Who, db: Db) -> SiteView:
+    """What is left out stays as it is. The currency is fixed once an invoice has been issued."""
+    with db.write() as tx:
+        site.change_site(tx, caller, change)
         return SiteView(**site.get_site(tx).model_dump())
 
 
 @router.get("/site/export", response_class=PlainTextResponse)
 def export_site(caller: Who, db: Db) -> str:
+    """A site file that would rebuild this site. It holds no password or token."""
     with db.read() as tx:
         return snapshot.export_site(tx, caller)
 

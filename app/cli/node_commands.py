@@ -7,6 +7,7 @@ import typer
 from app.cli import display, inputs
 from app.cli.client import Body, connect, given, path
 from app.cli.display import SIMULATED, Json, number
+from app.cli.node_history import history
 from app.cli.several import for_each
 from app.client.errors import Failure
 from app.formats import hostlist
@@ -28,7 +29,7 @@ def register(cli: typer.Typer) -> None:
     cli.command()(nodes)
     cli.command()(partitions)
     node = typer.Typer(help="Show, add, drain, switch and retire nodes.", no_args_is_help=True)
-    for command in (show, add, drain, resume, retire, switch, pin, unpin):
+    for command in (show, history, add, drain, resume, retire, switch, pin, unpin):
         node.command()(command)
     cli.add_typer(node, name="node")
 

@@ -12,8 +12,10 @@ from app.pages.forms import Form, Posted
 from app.pages.rendering import redirect, render
 from app.platform.database import Database
 from app.platform.errors import Invalid
+from app.platform.schemas import Line
 from app.scheduling import occupancy, reservations
 from app.scheduling.schemas import NodeFilter, NodeState
+from app.status import node_history
 from app.switching import by_hand, overview, views
 from app.switching.schemas import NewSwitch
 from app.web import filters
@@ -62,6 +64,22 @@ def show_nodes(
 @router.get("/{name}")
 def show_node(name: str, request: Request, db: Db) -> Response:
     return _page(request, db, name)
+
+
+@router.get("/{name}/history")
+def show_history(
+    name: str, request: Request, caller: Who, db: Db, cursor: Line | None = None
+) -> Response:
+    with db.read() as tx:
+        page = node_history.list_events(tx, caller, name, PAGE_SIZE, cursor)
+        return render(request, tx, "node_history.html", name=name, page=page, of_jobs=False)
+
+
+@router.get("/{name}/jobs")
+def show_runs(name: str, request: Request, db: Db, cursor: Line | None = None) -> Response:
+    with db.read() as tx:
+        page = node_history.list_runs(tx, name, PAGE_SIZE, cursor)
+        return render(request, tx, "node_history.html", name=name, page=page, of_jobs=True)
 
 
 @router.post("/{name}")

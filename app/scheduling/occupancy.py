@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Select, case, func, select
+from sqlalchemy import ColumnElement, Select, case, func, literal, or_, select
 
 from app.engine.model import Free
 from app.formats import units
@@ -29,16 +29,23 @@ _HERE = (allocations.c.node_id == nodes.c.id, allocations.c.live)
 _BUSY = select(func.coalesce(func.sum(allocations.c.millicpus), 0)).where(*_HERE).scalar_subquery()
 _IN_SLURM = case((nodes.c.loan == "lent", None), else_=nodes.c.slurm_state)
 _IS_DRAINED = func.coalesce(_IN_SLURM, nodes.c.service) == "drained"
-_STATE = case(
-    (nodes.c.service == "retired", "retired"),
-    (nodes.c.held_as.is_not(None), nodes.c.held_as),
-    (_IN_SLURM == "down", "down"),
-    (_IS_DRAINED, case((_BUSY > 0, "draining"), else_="drained")),
-    (_IN_SLURM.is_(None) & (~nodes.c.online | (nodes.c.service == "down")), "down"),
-    (_BUSY == 0, "idle"),
-    (nodes.c.cpus * 1000 > _BUSY, "mixed"),
-    else_="allocated",
-)
+
+
+def state_given(busy_millicpus: ColumnElement[Any]) -> ColumnElement[str]:
+    """A node's state, for a query that has its own way to sum what is allocated."""
+    return case(
+        (nodes.c.service == "retired", "retired"),
+        (nodes.c.held_as.is_not(None), nodes.c.held_as),
+        (_IN_SLURM == "down", "down"),
+        (_IS_DRAINED, case((busy_millicpus > 0, "draining"), else_="drained")),
+        (_IN_SLURM.is_(None) & (~nodes.c.online | (nodes.c.service == "down")), "down"),
+        (busy_millicpus == 0, "idle"),
+        (nodes.c.cpus * 1000 > busy_millicpus, "mixed"),
+        else_="allocated",
+    )
+
+
+_STATE = state_given(_BUSY)
 _ONE_OS = (["linux"], ["windows"])
 _NODES = select(nodes, _STATE.label("state"))
 
@@ -103,9 +110,19 @@ def retire_node(tx: Tx, caller: Caller, name: str, reason: str) -> None:
 
 
 def _filtered(query: Select[Any], chosen: NodeFilter) -> Select[Any]:
-    query = query.where(
-        _STATE.in_([chosen.state]) if chosen.state else nodes.c.service != "retired"
-    )
+    query = narrowed(query, chosen)
+    return query.where(_STATE.in_([chosen.state])) if chosen.state else query
+
+
+def narrowed(query: Select[Any], chosen: NodeFilter) -> Select[Any]:
+    """Sums no allocations, so it keeps any node that some load would put in the chosen state."""
+    if chosen.state:
+        loads = (literal(0), literal(1), nodes.c.cpus * 1000)
+        query = query.where(or_(*(state_given(load) == chosen.state for load in loads)))
+    else:
+        query = query.where(nodes.c.service != "retired")
+    if chosen.state == "idle":
+        query = query.where(~select(allocations.c.node_id).where(*_HERE).correlate(nodes).exists())
     if chosen.partition:
         members = select(partition_nodes.c.node_id).join(partitions)
         query = query.where(nodes.c.id.in_(members.where(partitions.c.name == chosen.partition)))
@@ -113,6 +130,11 @@ def _filtered(query: Select[Any], chosen: NodeFilter) -> Select[Any]:
         query = query.where(nodes.c.os == chosen.os)
     if chosen.name:
         query = query.where(nodes.c.name.icontains(chosen.name, autoescape=True))
+    if chosen.account:
+        named = select(accounts.c.id).where(accounts.c.name == chosen.account).scalar_subquery()
+        its = select(attempts.c.id).where(attempts.c.live, attempts.c.account_id == named)
+        held = select(allocations.c.node_id).where(allocations.c.attempt_id.in_(its))
+        query = query.where(nodes.c.id.in_(held.correlate(None)))
     return query
 
 

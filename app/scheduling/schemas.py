@@ -77,6 +77,8 @@ class NodeFilter(BaseModel):
     os: str | None = None
     name: str | None = None
     """Any part of it."""
+    account: str | None = None
+    """Those that run a job of this account."""
 
 
 class PartitionView(BaseModel):

@@ -11,6 +11,7 @@ from celery.worker import WorkController
 from app.platform.broker import QUEUES
 from app.platform.logs import configure_logging
 from app.platform.wakeups import SWEEP, PipeWaker, task_name
+from workers import pulses
 from workers.celery import app, runtime, settings
 from workers.embedded.lifeline import follow_runner
 
@@ -18,6 +19,7 @@ from workers.embedded.lifeline import follow_runner
 def _beat() -> None:
     while True:
         runtime().database.waker.send({SWEEP})
+        pulses.show_beat()
         time.sleep(settings.pulse_s)
 
 
