@@ -14,7 +14,8 @@ MAX_TITLE_ROWS = 20
 
 _HEADINGS = {
     "user": "user username userid login loginname loginid netid uid samaccountname",
-    "name": "name fullname displayname realname",
+    "name": "name",
+    "full_name": "fullname displayname realname",
     "first_name": "firstname givenname forename",
     "last_name": "lastname surname familyname",
     "email": "email emailaddress mail",
@@ -112,12 +113,14 @@ def _read(all_rows: _Rows) -> Roster | None:
     for name in sorted(set(columns.values()) - {"accounts"}):
         if len(same := [headings[n] for n in columns if columns[n] == name]) > 1:
             raise FormatError(f"{' and '.join(same)} mean the same. Keep one.", line=line)
+    if any(headings[n].casefold() == "name" and columns[n] == "user" for n in columns):
+        roster.notes.append("The column Name was read as the user name, since no other gives one.")
     if unread := [each[:40] for n, each in enumerate(headings) if each and n not in columns]:
         roster.notes.append(f"These columns were not read: {', '.join(unread[:20])}.")
     for number, cells in rows[top + 1 :]:
         if cells is None:
             roster.rejected.append((number, delimited.UNCLOSED))
-        elif _COMMENT.match(cells[0]) or _columns(cells) == columns:
+        elif _COMMENT.match(cells[0]) or cells == headings:
             continue
         elif any(cells[len(headings) :]):
             cause = "It has more cells than there are headings. Quote a cell that holds a comma."

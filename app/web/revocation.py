@@ -16,7 +16,7 @@ _KEY = "still_allowed"
 
 
 def recheck_with(request: Request, still_allowed: Callable[[], Awaitable[object]]) -> None:
-    request.scope["state"][_KEY] = still_allowed
+    request.scope.setdefault("state", {})[_KEY] = still_allowed
 
 
 async def serve(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
