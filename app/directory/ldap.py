@@ -86,7 +86,7 @@ def _connected(spec: LdapSpec, dn: str | None, password: str | None) -> Iterator
     finally:
         if connection is not None:
             with suppress(LDAPException, OSError):
-                connection.unbind()  # type: ignore[no-untyped-call]
+                connection.unbind()
 
 
 def _cause(error: Exception) -> str:

@@ -11,9 +11,11 @@ MEANINGS: dict[Scope, str] = {
     "full": "can do all that you can",
 }
 
-_QUESTIONS = re.compile(r"/jobs/preview|/fairshare/calculate|/fairshare/[^/]+/(batch|hardware)")
+_QUESTIONS = re.compile(
+    r"/jobs/preview|/fairshare/(calculate|[^/]+/(batch|hardware))|/templates/(draft|[^/]+/fill)"
+)
 """These are POSTs because they have a body. They store nothing."""
-_JOB_WORK = re.compile(r"/jobs(/.*)?")
+_JOB_WORK = re.compile(r"/jobs(/.*)?|/templates/[^/]+/submit")
 
 
 def require(caller: Caller, method: str, path: str) -> None:

@@ -21,6 +21,8 @@ QUESTIONS = {
     "/fairshare/calculate",
     "/fairshare/{account}/batch",
     "/fairshare/{account}/hardware",
+    "/templates/draft",
+    "/templates/{id}/fill",
 }
 
 
@@ -143,7 +145,8 @@ def test_a_token_of_narrow_scope_is_refused_every_change_outside_it(scene):
     ]
     through = {r for r in changes if scene.send(r, "read").status_code != 403}
     assert {route.removeprefix("POST /api/v1") for route in through} == QUESTIONS
-    beyond_jobs = [route for route in changes if route not in through and "/v1/jobs" not in route]
+    job_work = {route for route in changes if "/v1/jobs" in route or route.endswith("/submit")}
+    beyond_jobs = sorted(set(changes) - through - job_work)
     assert [route for route in beyond_jobs if scene.send(route, "jobs").status_code != 403] == []
     assert scene.everything_stored() == before
 
