@@ -4,7 +4,14 @@ import re
 from typing import Any
 
 from app.formats import units
-from app.job_templates.schemas import MAX_FIELDS, MAX_SCRIPT_CHARS, Draft, FieldSpec, NewTemplate
+from app.job_templates.schemas import (
+    MAX_FIELDS,
+    MAX_SCRIPT_CHARS,
+    Draft,
+    FieldSpec,
+    Kind,
+    NewTemplate,
+)
 from app.jobs import handover, reading
 from app.jobs.schemas import JobRequest
 from app.platform.errors import Invalid
@@ -25,6 +32,7 @@ _FIXED = handover.FLAGS | {
 }
 # A template is for any lab, and for no shell in particular.
 _NOT_MISSED = {"script", "script_name", "software", "account", "submit_environment", "environment"}
+_WHOLE = re.compile("0|[1-9][0-9]{0,14}")
 _OF_A_FIELD = re.compile("FIELD_([A-Z][A-Z0-9_]{0,31})")
 
 
@@ -64,7 +72,8 @@ def of_request(request: JobRequest) -> Draft:
         named = _OF_A_FIELD.fullmatch(variable)
         if named and len(fields) < MAX_FIELDS and value.isprintable() and len(value) < 2000:
             if (name := named[1].lower()) not in {field.name for field in fields}:
-                fields.append(FieldSpec(name=name, default=value or None, optional=not value))
+                kind: Kind = "integer" if _WHOLE.fullmatch(value) else "text"
+                fields.append(FieldSpec(name=name, type=kind, default=value, optional=not value))
         else:
             lost.append(f"the variable {variable}")
     title = options.name or request.script_name or ""

@@ -20,6 +20,7 @@ from app.platform.schemas import Page, number_cursor
 MOST_IN_ONE_PLACE = 200
 
 _LOCK = "templates"
+_SHIPPED = "built-in."  # no name has a dot, so a copy of the same name cannot hide it
 _T = job_templates.c
 _OF_SITE = _T.user_id.is_(None) & _T.account_id.is_(None)
 _NEARNESS = case((_T.user_id.is_not(None), 0), (_T.account_id.is_not(None), 1), else_=2)
@@ -66,8 +67,8 @@ def get(tx: Tx, caller: Caller, reference: str) -> TemplateView:
         summary = _summary(rows[0], caller, accounts.run_by(tx, caller.id))
         place = {"level": summary["level"], "account": summary["account"]}
         return TemplateView(**summary, definition=NewTemplate(**_spec_fields(rows[0]), **place))
-    if reference in shipped():
-        return _shipped_view(reference)
+    if (name := reference.removeprefix(_SHIPPED)) in shipped():
+        return _shipped_view(name)
     known = [*shipped(), *tx.run(select(_T.name).where(visible).limit(1000)).scalars()]
     hint = "" if is_id else suggest(reference[:64], known)
     raise NotFound(f"There is no template {reference[:64]}.{hint}")
@@ -178,4 +179,4 @@ def _summary(row: Record, caller: Caller, runs: set[int]) -> dict[str, Any]:
 
 def _shipped_view(name: str) -> TemplateView:
     spec = shipped()[name]
-    return TemplateView(**dict(spec), id=name, shipped=True, definition=spec)
+    return TemplateView(**dict(spec), id=_SHIPPED + name, shipped=True, definition=spec)

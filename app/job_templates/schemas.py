@@ -31,7 +31,11 @@ Typed = Annotated[
 ]
 """A value as a person would type it. A number, or true or false, is taken as its text."""
 Bound = Annotated[float, Field(ge=-1e15, le=1e15)]
-Word = Annotated[Line, Field(min_length=1), BeforeValidator(_as_typed)]
+Word = Annotated[
+    Line,
+    matching(r"(?! )[^|]+(?<! )", "a choice has no | in it, and no space around it"),
+    BeforeValidator(_as_typed),
+]
 TemplateName = Annotated[
     str,
     matching(
@@ -99,7 +103,7 @@ class NewTemplate(TemplateSpec):
 
 class TemplateSummary(BaseModel):
     id: str
-    """A number or, for one that is shipped, its name."""
+    """A number or, for one that is shipped, `built-in.NAME`."""
     name: str
     title: str
     description: str

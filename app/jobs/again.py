@@ -11,10 +11,11 @@ from app.formats import units
 from app.formats.arrays import ArraySpec
 from app.formats.options import Options
 from app.formats.script import merge
+from app.formats.windows_scripts import implied_interpreter
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.jobs import handover, holdings, lookup, reading, sizing, use
-from app.jobs.models import jobs, submissions
+from app.jobs.models import OWN_SOURCE, jobs, submissions
 from app.jobs.schemas import JobNeeds, JobOptions, JobRequest
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Forbidden, Refusal
@@ -89,11 +90,14 @@ def _as_asked(tx: Tx, job: Record, submission: Record) -> dict[str, Any]:
     stored = lookup.request_of(tx, job) or submission
     resolved = stored.resolved
     fields = {name: resolved[name] for name in _NOT_IN_OPTIONS & resolved.keys() if resolved[name]}
-    fields |= stored.options | {"script": submission.script, "account": resolved["account"]}
+    fields |= stored.options | {"script": submission.script}
+    if job.source == OWN_SOURCE:  # Slurm may not know the account that was chosen for it here
+        fields["account"] = resolved["account"]
     if "name" not in fields:
         fields["script_name"] = resolved["name"]
-    if submission.script.startswith("#!"):
-        fields.pop("interpreter", None)  # the two may not be given together
+    implied = implied_interpreter(submission.script, fields.get("script_name"))
+    if submission.script.startswith("#!") or implied == fields.get("interpreter"):
+        fields.pop("interpreter", None)
     if submission.environment:
         brought = resolved.get("os", "linux") == "linux" and not submission.login
         fields["submit_environment" if brought else "environment"] = submission.environment
