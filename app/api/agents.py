@@ -8,6 +8,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Request
 
 from app import protocol
+from app.api import agent_files
 from app.api.access import Agent
 from app.jobs import orders, output
 from app.platform.errors import Invalid, TooLarge
@@ -77,6 +78,9 @@ async def append_output(
         return receipt
 
     return await to_thread.run_sync(store)
+
+
+router.include_router(agent_files.router)
 
 
 def _check_within(plain: Any) -> None:

@@ -21,7 +21,10 @@ def register(cli: typer.Typer) -> None:
 
 
 def enrol(
-    nodes: Annotated[str, typer.Argument(metavar="NODES", help="A host list, such as n[01-16].")],
+    nodes: Annotated[
+        str,
+        typer.Argument(metavar="NODES", help="A host list, such as n[01-16]. None: files only."),
+    ] = "",
     name: Annotated[str | None, typer.Option(help="The same name gets a new token.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -30,9 +33,10 @@ def enrol(
     agent = client.post("/agents", given(nodes=nodes, name=name))
     display.answer(agent, agent["token"], as_json=as_json)
     if not as_json:
-        display.note(f"Enrolled agent {agent['name']} for {agent['nodes']}.")
+        display.note(f"Enrolled agent {agent['name']} for {agent['nodes'] or 'no node'}.")
         display.note(f"On the node, save the token as {_TOKEN_FILE} (mode 0600). As root:")
-        display.note(f"  fairgate-agent --url {shlex.quote(client.url)} --token-file {_TOKEN_FILE}")
+        flags = f"--token-file {_TOKEN_FILE}{'' if nodes else ' --serve-files'}"
+        display.note(f"  fairgate-agent --url {shlex.quote(client.url)} {flags}")
 
 
 def list_agents(as_json: Json = False) -> None:

@@ -23,7 +23,7 @@ from app.platform.runtime import open_runtime
 from app.platform.settings import load_settings
 from app.scheduling import health
 from app.site import demo as demo_site
-from app.site import setup, steering
+from app.site import demo_files, setup, steering
 from app.site.document import read_site_file
 from app.site.long_work import handler_of
 from app.slurm import first_contact
@@ -65,6 +65,7 @@ def up(
             server_work.write_admin_token(tx, token_file)
         if is_new_demo := found is None and demo and file is None:
             demo_site.bring_to_life(tx)
+            demo_files.write_examples(folder / "work")
         health.forget_last_pass(tx)
         launch = {
             "url": url,

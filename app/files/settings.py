@@ -1,11 +1,29 @@
+"""The site file's `[files]` table."""
+
+from app.files.models import file_settings
 from app.files.schemas import FilesSpec
+from app.identity import audit
 from app.identity.caller import Caller
+from app.inventory import catalog
+from app.jobs import staging
+from app.platform import counters
 from app.platform.database import Tx
+from app.platform.errors import Invalid, suggest
 
 
 def read(tx: Tx) -> FilesSpec:
-    return FilesSpec()
+    return FilesSpec.model_validate(staging.stored_settings(tx))
 
 
 def save(tx: Tx, caller: Caller, spec: FilesSpec) -> None:
-    raise NotImplementedError
+    caller.require_admin("change how files are served")
+    own = [each.name for each in catalog.load(tx).partitions_of("fairgate")]
+    if unknown := sorted({*spec.unshared_partitions} - {*own}):
+        raise Invalid(
+            f"{unknown[0]} is not one of Fairgate's own partitions.{suggest(unknown[0], own)}",
+            field="unshared_partitions",
+        )
+    body = spec.model_dump(mode="json")
+    tx.put(file_settings, "id", {"id": 1, "body": body})
+    counters.outdate(tx, staging.SETTINGS)
+    audit.record(tx, caller, "files.change", "files", **body)

@@ -28,7 +28,7 @@ _JITTER = timedelta(seconds=0.5)
 _DAMAGED = "Its stored records are damaged. An admin can find the cause in the log."
 _FAILURES = {
     "launch_failed": "It could not be started.",
-    "write_failed": "Its output file could not be written.",
+    "write_failed": "Its output file could not be written, or its results sent.",
 }
 
 _LIVE = (

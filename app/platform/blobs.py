@@ -37,8 +37,20 @@ class Blobs:
                 self._sync_folders_of(key)
             return file.tell()
 
-    def delete(self, key: str) -> None:
-        (self.root / key).unlink(missing_ok=True)
+    def put(self, key: str, data: bytes) -> None:
+        """All of a blob at once, for one that is not worth keeping through a crash."""
+        path = self.root / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
+        draft.write_bytes(data)
+        draft.replace(path)
+
+    def delete_under(self, prefix: str) -> None:
+        shutil.rmtree(self.root / prefix, ignore_errors=True)
+
+    def delete(self, *keys: str) -> None:
+        for key in keys:
+            (self.root / key).unlink(missing_ok=True)
 
     def check_writable(self) -> None:
         tempfile.TemporaryFile(dir=self.root).close()

@@ -26,6 +26,7 @@ from app.protocol.files import FILE_ORDER_PATH as FILE_ORDER_PATH
 from app.protocol.files import FILE_WATCH_PATH as FILE_WATCH_PATH
 from app.protocol.files import MAX_FILES as MAX_FILES
 from app.protocol.files import MAX_SKIPPED as MAX_SKIPPED
+from app.protocol.files import NOT_TEXT as NOT_TEXT
 from app.protocol.files import PIECE_BYTES as PIECE_BYTES
 from app.protocol.files import STAGE_PATH as STAGE_PATH
 from app.protocol.files import Entry as Entry

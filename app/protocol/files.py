@@ -24,7 +24,7 @@ MAX_FILES = 20_000
 MAX_SKIPPED = 200
 """The most that are named."""
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.I)
 
 
@@ -66,6 +66,7 @@ class FileOrder:
     length: int | None = None
     """With `offset`: which of the bytes or, for `list`, of the entries."""
     patterns: list[str] = field(default_factory=list)
+    """For `pack`, from the root."""
     more: bool = False
     """Another piece of this file is still to be written."""
     replace: bool = False
@@ -109,7 +110,7 @@ class Inputs:
 def name_fault(name: str, *, windows: bool = False) -> str | None:
     """Why a relative name cannot safely be made under a folder, if it cannot."""
     parts = name.split("/")
-    if _CONTROL.search(name):
+    if NOT_TEXT.search(name):
         return "holds a control character, or is not UTF-8"
     if "\\" in name:
         return "holds a backslash"

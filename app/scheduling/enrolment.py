@@ -22,7 +22,8 @@ from app.scheduling import silence
 
 
 class Enrolment(Input):
-    nodes: HostList
+    nodes: HostList = ""
+    """Absent: it takes no jobs, and only serves people's folders. It then needs a name."""
     name: Name | None = None
     """Absent: the first node's. Enrolling a name again replaces its token and its nodes."""
 
@@ -61,8 +62,9 @@ def enrol(tx: Tx, caller: Caller, enrolment: Enrolment) -> EnrolledAgent:
     tx.lock(QUEUE_LOCK)
     names = list(dict.fromkeys(hostlist.expand(enrolment.nodes)))
     rows = node_service.find_all(tx, names)
-    if not names:
-        raise Invalid("Name the nodes that the agent speaks for.", field="nodes")
+    if not (names or enrolment.name):
+        message = "Name the nodes that the agent speaks for or, if it only serves files, the agent."
+        raise Invalid(message, field="nodes")
     if missing := [name for name in names if name not in rows]:
         message = f"There is no node {hostlist.fold(missing)[:200]}. Add it first."
         raise Invalid(message, field="nodes")

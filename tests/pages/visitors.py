@@ -32,14 +32,14 @@ class Visitor:
         self.http.cookies.set("fairgate_session", secret, domain="testserver.local")
         self.csrf_token = value_of(self.get("/profile"), "csrf_token")
 
-    def get(self, path, **params):
+    def get(self, path, /, **params):
         response = self.http.get(path, params=params or None)
         assert response.status_code == 200, words(response)
         return response
 
-    def read(self, path, **params):
+    def read(self, path, /, **params):
         return words(self.get(path, **params))
 
-    def post(self, path, files=None, headers=None, **fields):
+    def post(self, path, /, files=None, headers=None, **fields):
         fields = {"csrf_token": self.csrf_token} | fields
         return self.http.post(path, data=fields, files=files, headers=headers)

@@ -4,6 +4,7 @@ Starlette's TestClient starts an event loop and its threads for each request. He
 share one loop, as they do in a server, and each crosses to it once.
 """
 
+import asyncio
 import atexit
 import threading
 from contextlib import ExitStack
@@ -18,6 +19,12 @@ _portals = []
 def client_of(app):
     """It follows no redirect, and raises what the application raises."""
     return httpx2.Client(transport=_Transport(app), base_url="http://testserver", trust_env=False)
+
+
+def deliver_wakeups(waker, listeners):
+    """As a server's lifespan does, which is not run here."""
+    loop = _portal().call(asyncio.get_running_loop)
+    waker.subscribe(lambda topic: loop.call_soon_threadsafe(listeners.notify, topic))
 
 
 class _Transport(httpx2.BaseTransport):

@@ -30,7 +30,7 @@ class Rest:
         assert response.headers["content-type"] == "application/problem+json"
         return response.json()
 
-    def get(self, path, **params):
+    def get(self, path, /, **params):
         return self.call("GET", path, params=params)
 
     def post(self, path, /, **body):
@@ -39,7 +39,7 @@ class Rest:
     def patch(self, path, **body):
         return self.call("PATCH", path, json=body)
 
-    def items(self, path, **params):
+    def items(self, path, /, **params):
         """Every page of a list."""
         page = self.get(path, **{"limit": 1000, **params})
         return page["items"] + (

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.agent.stand_in import TOKEN, StandIn
+from tests.files.couriers import unzipped, upload
 from tests.support.live import LiveSite
 from tests.support.waiting import until
 from tests.windows.wine import PYTHON, Wine, windows_path
@@ -185,3 +186,21 @@ def test_the_node_is_checked_and_an_unfit_job_account_is_refused(wine):
     assert r"jobs could read C:\token" in exposed
     assert r"jobs could write to C:\boot.conf" in changeable
     assert ran == "exited 3 hello"
+
+
+def test_inputs_are_staged_into_a_jobs_folder_and_its_results_come_back(wine, tmp_path):
+    scene = bytes(range(256)) * 20_000  # over one piece, and with every kind of line end
+    script = (
+        "@echo off\nmkdir Frames\ncopy /b in\\scène.bin Frames\\1.PNG >nul\n"
+        'echo "%FAIRGATE_INPUTS%"\necho left behind>scratch.txt\n'
+    )
+    with closing(LiveSite(tmp_path, site=SITE)) as site:
+        admin = site.admin
+        with agent(wine, site.url, admin.post("/agents", nodes="w1")["token"], "staging"):
+            inputs = [upload(admin, "in/scène.bin", scene)]
+            job = admin.submit(script, inputs=inputs, results=["frames\\*.png"])
+            assert admin.wait(job, timeout_s=120)["state"] == "completed", admin.job(job)["reason"]
+        assert admin.output(job) == '"in/scène.bin"\n'
+        got = unzipped(admin.send("GET", f"/jobs/{job['id']}/results/zip"))
+        assert got == {f"job-{job['id']}/Frames/1.PNG": scene}
+        until(lambda: not list(wine.drive_c.glob("a b&c/.attempts/*/job")), "the folder to go")

@@ -1,4 +1,4 @@
-"""The three exchanges with the server, as blocking HTTP calls that any thread may make."""
+"""The exchanges with the server, as blocking HTTP calls that any thread may make."""
 
 import ipaddress
 import json
@@ -9,17 +9,23 @@ from typing import Any
 import httpx
 
 from app import protocol
-from app.protocol import Message, Orders, OutputReceipt, Report, Watch
+from app.protocol import FileOrders, FileWatch, Message, Orders, OutputReceipt, Report, Watch
 from workers.agent.core import Upload
 from workers.agent.errors import FatalError
 
 WATCH_TIMEOUT = httpx.Timeout(protocol.MAX_WAIT_S + 10, connect=5)
 # Shorter, because heartbeats wait behind a report that is stuck on a dead connection.
 TIMEOUT = httpx.Timeout(15, connect=5)
+_URGENT = ("/report", "/output")
+_REFUSALS = (403, 404, 409, 413, 422)
 
 
 class OutageError(Exception):
     """A request failed in a way that may pass."""
+
+
+class RefusedError(OutageError):
+    """The server understood a request, and will not carry it out."""
 
 
 class Client:
@@ -52,12 +58,25 @@ class Client:
             raise OutageError("the server stored none of the output")
         return receipt
 
+    def watch_files(self, watch: FileWatch) -> FileOrders:
+        return _decode(FileOrders, self._post(protocol.FILE_WATCH_PATH, watch))
+
+    def carry(self, method: str, path: str, offset: int | None, body: bytes) -> bytes:
+        """One request of an errand's."""
+        media_type = "application/json" if method == "POST" else "application/octet-stream"
+        query = "" if offset is None else f"?offset={offset}"
+        response = self._send(method, path + query, body, media_type)
+        # A proxy's "200, back soon" page must not end up in a job's input.
+        if not response.headers.get("content-type", "").startswith("application/"):
+            raise OutageError("the answer is not from a Fairgate server")
+        return response.content
+
     def _post(self, path: str, message: Any) -> httpx.Response:
         body = json.dumps(protocol.encode(message), separators=(",", ":")).encode()
         return self._send("POST", path, body, "application/json")
 
     def _send(self, method: str, path: str, body: bytes, media_type: str) -> httpx.Response:
-        timeout = WATCH_TIMEOUT if path == protocol.WATCH_PATH else TIMEOUT
+        timeout = TIMEOUT if path.partition("?")[0].endswith(_URGENT) else WATCH_TIMEOUT
         try:
             response = self._http.request(
                 method, path, content=body, headers={"Content-Type": media_type}, timeout=timeout
@@ -71,7 +90,8 @@ class Client:
             )
         if not response.is_success:
             detail = " ".join(response.text[:300].split())
-            raise OutageError(f"the server answered {response.status_code} {detail}".strip())
+            kind = RefusedError if response.status_code in _REFUSALS else OutageError
+            raise kind(f"the server answered {response.status_code} {detail}".strip())
         return response
 
 

@@ -4,8 +4,10 @@ import argparse
 import logging
 import os
 import sys
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from app.protocol import MachineFact
 from workers.agent.errors import FatalError
@@ -22,6 +24,9 @@ if sys.platform == "win32":
     from workers.agent.windows import node
 else:
     from workers.agent.linux import node
+
+if TYPE_CHECKING:
+    from workers.agent.files.courier import Courier
 
 MAX_LOG_BYTES = 10 << 20
 
@@ -68,7 +73,7 @@ def _serve(options: argparse.Namespace) -> None:
         from workers.agent.boot import config
 
         bootloader = config.load(options.boot_config)
-    runner, machine = _make_runner(options)
+    runner, machine = _make_runner(options, token)
     health = None
     if options.health_check:
         from workers.agent.linux import hooks
@@ -94,14 +99,30 @@ def _check(options: argparse.Namespace) -> int:
     return check.run(options.url, token, options.ca_file, options.boot_config, more)
 
 
-def _make_runner(options: argparse.Namespace) -> tuple[Runner, MachineFact | None]:
+def _make_runner(options: argparse.Namespace, token: str) -> tuple[Runner, MachineFact | None]:
     if options.mock:
         from workers.agent.mock import MockRunner
 
         return MockRunner(), None
     setup = _setup(options)
     host = node.open_host(setup)
-    return SupervisedRunner(host, setup.rules), host.machine
+    courier = cache(partial(_make_courier, options, token, setup.rules))
+    if options.serve_files:
+        courier().serve_folders()
+    machine = replace(host.machine, serves_files=options.serve_files)
+    return SupervisedRunner(host, setup.rules, courier), machine
+
+
+def _make_courier(options: argparse.Namespace, token: str, rules: NodeRules) -> "Courier":
+    from workers.agent.client import Client
+    from workers.agent.files.courier import Courier
+
+    if sys.platform == "win32":
+        from workers.agent.windows.errand_thread import run
+    else:
+        from workers.agent.linux.errand_process import run
+
+    return Courier(Client(options.url, token, options.ca_file), partial(run, rules))
 
 
 def _setup(options: argparse.Namespace) -> Setup:

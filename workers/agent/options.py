@@ -116,6 +116,8 @@ def parse_options() -> argparse.Namespace:
         options.prolog or options.epilog or options.health_check
     ):
         parser.error("--prolog, --epilog and --health-check are for real Linux nodes")
+    if options.serve_files and (sys.platform == "win32" or options.mock):
+        parser.error("--serve-files is for real Linux machines")
     if not options.health_every or not options.hook_timeout:
         parser.error("--health-every and --hook-timeout must be more than 0")
     return options
@@ -123,6 +125,11 @@ def parse_options() -> argparse.Namespace:
 
 def _add_linux_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("on Linux")
+    group.add_argument(
+        "--serve-files",
+        action="store_true",
+        help="let users browse their folders on this machine, each as their own Unix user",
+    )
     group.add_argument("--no-cgroups", action="store_true", help="run jobs without limits")
     group.add_argument(
         "--scratch-dir",

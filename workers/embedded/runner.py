@@ -118,7 +118,7 @@ def _children(launch: dict[str, Any]) -> tuple[list[Child], list[Child]]:
             plain | {"FAIRGATE_AGENT_TOKEN": launch[f"{kind}_token"]},
             stop_signal=signal.SIGINT,
         )
-        for kind, flags in (("mock", ["--mock"]), ("local", local))
+        for kind, flags in (("mock", ["--mock"]), ("local", [*local, "--serve-files"]))
     ]
     return servers, agents
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from workers.agent.linux import variables
-from workers.agent.linux.owners import Owner
+from workers.agent.linux.owners import Owner, personal_folder
 from workers.agent.supervised import records
 from workers.agent.supervised.launching import (
     LaunchError,
@@ -43,10 +43,14 @@ def plan(
     spec: Spec, folder: Path, owner: Owner, fence: Fence, scratch: Path, at_login: dict[str, str]
 ) -> Plan:
     launch = spec.launch
-    folder_to_make = _personal_folder(spec)
-    workdir = (folder_to_make or Path(owner.home)) / (launch.workdir or "")
+    folder_to_make = personal_folder(launch.user, spec.rules)
+    home = folder_to_make or Path(owner.home)
+    workdir = scratch / records.JOB_FOLDER if launch.staged else home / (launch.workdir or "")
     environment = owner.basics() | at_login
     environment |= job_variables(launch, workdir, folder / records.CHECKPOINT_FILE)
+    if (inputs := environment.get("FAIRGATE_INPUTS")) and not launch.staged:
+        paths = (str(home / line.removeprefix("~/")) for line in inputs.split("\n"))
+        environment["FAIRGATE_INPUTS"] = "\n".join(paths)
     environment |= variables.of_the_node(spec, fence, folder, scratch, environment)
     if _slots(spec):
         environment |= variables.for_launchers(spec, fence, folder, environment)
@@ -85,17 +89,6 @@ def execute(plan: Plan) -> NoReturn:
 
 def _slots(spec: Spec) -> str | None:
     return None if spec.launch.part_of else spec.launch.environment.get("FAIRGATE_NODE_SLOTS")
-
-
-def _personal_folder(spec: Spec) -> Path | None:
-    if spec.rules.work_dir is None:
-        return None
-    user = spec.launch.user
-    if user in ("", ".", "..") or "/" in user:
-        raise LaunchError(
-            f"The user name {user!r} cannot name a folder. Ask an admin to change it."
-        )
-    return Path(spec.rules.work_dir, user)
 
 
 def _interpreter(script: str) -> list[str]:

@@ -3,8 +3,9 @@
 import os
 import pwd
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
 
-from app.protocol import Launch
 from workers.agent.linux.hooks import STANDARD_PATH
 from workers.agent.supervised.launching import LaunchError
 from workers.agent.supervised.records import NodeRules
@@ -36,7 +37,7 @@ class Owner:
             os.fchown(fd, *self.ids)
 
     def become(self) -> None:
-        """Change user for good. Only for a child of the supervisor."""
+        """Change user for good. Only for a child of the supervisor or the agent."""
         if self.ids is not None:
             uid, gid = self.ids
             os.initgroups(self.name, gid)
@@ -44,7 +45,31 @@ class Owner:
             os.setuid(uid)
 
 
-def find_owner(launch: Launch, rules: NodeRules) -> Owner:
+class Whose(Protocol):
+    """A launch or an errand."""
+
+    @property
+    def user(self) -> str: ...
+
+    @property
+    def unix_name(self) -> str | None: ...
+
+    @property
+    def node(self) -> str: ...
+
+
+def personal_folder(user: str, rules: NodeRules) -> Path | None:
+    """What stands for a user's home folder, where all run as the agent's own user."""
+    if rules.work_dir is None:
+        return None
+    if user in ("", ".", "..") or "/" in user:
+        raise LaunchError(
+            f"The user name {user!r} cannot name a folder. Ask an admin to change it."
+        )
+    return Path(rules.work_dir, user)
+
+
+def find_owner(launch: Whose, rules: NodeRules) -> Owner:
     if rules.as_self:
         return _current_user()
     name = launch.unix_name

@@ -78,6 +78,7 @@ class Supervisor(Supervision):
             self._await_script()
         self._end_processes()
         self._drain()
+        self._stage_out()
         result = self._result(self._used())
         ran_out = self._start and self._premises.cgroup.has_run_out_of_memory()
         if ran_out and result.outcome == self.ENDS_BY_ITSELF_AS:
@@ -103,6 +104,10 @@ class Supervisor(Supervision):
         date_back(checkpoint_file)
         self._checkpoints.begin(checkpoint_file.lstat)
         fence, scratch = self._open_premises(owner)
+        if self._spec.launch.staged:
+            self._stage_in(scratch / records.JOB_FOLDER)
+            if self._stop:
+                raise StoppedError
         at_login = self._log_in(owner, fence) if self._spec.launch.login else {}
         plan = launch.plan(self._spec, self._folder, owner, fence, scratch, at_login)
         self._step(0)

@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from app.protocol import Launch, Message, Outcome, decode, encode
 
@@ -31,6 +31,10 @@ BELL = "bell"
 process id that may have been reused. On Linux it is a FIFO, written to when there is news."""
 CONTROL = "control"
 """Carries the agent's commands, one a line. On Linux it is a FIFO, which works on a full disk."""
+STAGING = "staging"
+"""The supervisor asks for files to be moved. The agent answers in a file named after the kind."""
+JOB_FOLDER = "job"
+"""In its scratch folder: where a staged job starts."""
 USAGE = "usage"
 """On Windows, where only the supervisor can measure the job."""
 
@@ -128,6 +132,17 @@ class Start:
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
     elapsed_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Staging:
+    kind: Literal["inputs", "results"]
+    folder: str
+
+
+@dataclass(frozen=True, slots=True)
+class Staged:
+    error: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

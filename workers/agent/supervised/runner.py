@@ -6,10 +6,12 @@ import math
 import os
 import shutil
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
-from app.protocol import AttemptFact, NodeFact, Order, Signal
+from app.protocol import AttemptFact, Launch, NodeFact, Order, Signal
 from workers.agent.runner import Observation
 from workers.agent.supervised import records
 from workers.agent.supervised.attempt import Attempt
@@ -26,8 +28,17 @@ RETRY_START_S = 1.0
 log = logging.getLogger(__name__)
 
 
+class Stager(Protocol):
+    def attend(self, folder: Path, launch: Launch) -> None: ...
+
+    def call_off(self, folder: Path) -> None: ...
+
+
 class SupervisedRunner:
-    def __init__(self, host: Host, rules: NodeRules) -> None:
+    def __init__(self, host: Host, rules: NodeRules, stager: Callable[[], Stager]) -> None:
+        """`stager` is called only once a job has files to stage."""
+        self._stager = stager
+        self._staged: dict[int, Launch] = {}
         self.boot_id = host.boot_id
         self._host = host
         self._rules = rules
@@ -104,6 +115,8 @@ class SupervisedRunner:
         self._unstarted.clear()
 
     def forget(self, attempt_id: int) -> None:
+        if self._staged.pop(attempt_id, None):
+            self._stager().call_off(self._folder(attempt_id))
         shutil.rmtree(self._folder(attempt_id), ignore_errors=True)
 
     def poll(self, now: float) -> list[Observation]:
@@ -186,6 +199,8 @@ class SupervisedRunner:
     def _attempt_of(self, folder: Path, spec: Spec) -> Attempt:
         digest = spec.token and hashlib.sha256(spec.token.encode()).hexdigest()
         rebooted = spec.boot_id != self.boot_id
+        if spec.launch.staged:
+            self._staged[int(folder.name)] = spec.launch
         return Attempt(int(folder.name), folder, spec.launch.millicpus, spec.tag, rebooted, digest)
 
     def _track(self, attempt: Attempt, now: float) -> None:
@@ -194,6 +209,8 @@ class SupervisedRunner:
 
     def _check(self, attempt: Attempt, now: float, sample: Sample | None = None) -> None:
         if self._host.is_supervised(attempt.folder):
+            if launch := self._staged.get(attempt.attempt_id):
+                self._stager().attend(attempt.folder, launch)
             if observation := attempt.observe_running(now, sample):
                 self._news.append(observation)
             return

@@ -14,7 +14,7 @@ from typing import cast
 from app.protocol import Outcome, Reach, Signal
 from workers.agent.supervised import records
 from workers.agent.supervised.checkpoints import LOOK_EVERY_S, Checkpoints
-from workers.agent.supervised.records import Moment, Result, Spec, Start
+from workers.agent.supervised.records import Moment, Result, Spec, Staged, Staging, Start
 from workers.agent.supervised.sample import Sample
 from workers.agent.supervised.spool import Spool
 
@@ -25,6 +25,7 @@ MARK_EVERY_S = 10.0
 LINGER_S = 0.25
 GIVE_UP_S = 60.0
 RETRY_WRITE_S = 1.0
+STAGING_LOOK_S = 0.05
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 _FAILURES = ("launch_failed", "write_failed")
@@ -48,6 +49,8 @@ class Supervision(ABC):
         self._left_running = False
         self._mark_at = math.inf
         self._look_at = math.inf
+        self._staging = False
+        self._job_folder: Path | None = None
 
     @abstractmethod
     def _step(self, deadline: float) -> object:
@@ -63,6 +66,10 @@ class Supervision(ABC):
 
     @abstractmethod
     def _send(self, wanted: Signal) -> None: ...
+
+    @abstractmethod
+    def _ring(self) -> None:
+        """Tell the agent that there is news."""
 
     def _is_at_work(self) -> bool:
         return self._exit is None
@@ -89,6 +96,42 @@ class Supervision(ABC):
                 self._send(early.signal)
             else:
                 self._step(min(deadline, early_at))
+
+    def _stage_in(self, job_folder: Path) -> None:
+        """Returns early if told to stop."""
+        self._job_folder = job_folder
+        if error := self._await_staging(Staging("inputs", str(job_folder))):
+            self._request_stop("launch_failed", f"Its inputs could not be staged. {error}")
+
+    def _stage_out(self) -> None:
+        """A job that failed or timed out may have left something of use. One that was stopped
+        has to free its node at once."""
+        if self._job_folder is None or self._start is None or self._warning:
+            return
+        if self._stop and self._stop[0] != "timeout":
+            return
+        own_ending, self._stop = self._stop, None
+        error = self._await_staging(Staging("results", str(self._job_folder)))
+        message = error and f"Its results could not all be sent. {error}"
+        if own_ending:
+            self._stop = (own_ending[0], message)
+        elif message:
+            self._request_stop("write_failed", message)
+
+    def _await_staging(self, asked: Staging) -> str | None:
+        """Only the agent can reach the server, so this waits for as long as none is running."""
+        try:
+            records.write(self._folder / records.STAGING, asked)
+        except OSError as error:
+            return f"The node's state folder failed: {error.strerror}."
+        self._staging = True
+        self._ring()
+        while not (done := records.read(Staged, self._folder / asked.kind)) and not self._stop:
+            self._step(time.monotonic() + STAGING_LOOK_S)
+            if time.monotonic() >= self._grace_ends_at:
+                self._request_stop("stopped", None)
+        self._staging = False
+        return done.error if done else None
 
     def _wait(self, timeout_s: float, is_done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + timeout_s
@@ -129,7 +172,7 @@ class Supervision(ABC):
 
     def _request_stop(self, outcome: Outcome, message: str | None) -> None:
         """The first cause stands, and a job that has already finished keeps its own ending."""
-        if self._stop is None and (self._is_at_work() or outcome in _FAILURES):
+        if self._stop is None and (self._is_at_work() or self._staging or outcome in _FAILURES):
             self._stop = (outcome, message)
 
     def _fail_to_start(self, error: Exception) -> None:

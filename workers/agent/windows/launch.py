@@ -41,7 +41,7 @@ def prepare(spec: Spec, folder: Path, account: Account) -> Plan:
     assert spec.rules.work_dir is not None
     own_folder = Path(spec.rules.work_dir, re.sub(r"[^\w-]", "_", launch.label))
     scratch = Path(spec.rules.work_dir, SCRATCH, folder.name)
-    workdir = own_folder / (launch.workdir or "")
+    workdir = scratch / records.JOB_FOLDER if launch.staged else own_folder / (launch.workdir or "")
     command = commands.command_for(
         launch, PureWindowsPath(scratch), PureWindowsPath(workdir), win32.GetOEMCP()
     )
@@ -58,8 +58,8 @@ def prepare(spec: Spec, folder: Path, account: Account) -> Plan:
         variables,
     )
     with account.impersonated():
-        _enter(workdir, own_folder)
         shutil.rmtree(scratch, ignore_errors=True)
+        _enter(workdir, scratch if launch.staged else own_folder)
         (scratch / "temp").mkdir(parents=True, exist_ok=True)
         for path, data in files.items():
             path.write_bytes(data)

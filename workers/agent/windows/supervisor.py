@@ -69,6 +69,7 @@ class Supervisor(Supervision):
         if not self._streams.close(DRAIN_S):
             self._spool.loss = "The end of the output may be missing: a file or a pipe hung."
         self._hear_streams()
+        self._stage_out()
         self._save(self._result(self._job.used()))
         if self._account is not None:
             launch.tidy(self._spec, self._folder, self._account, self._plan)
@@ -79,6 +80,8 @@ class Supervisor(Supervision):
         with (self._folder / records.SPEC).open("ab") as spec:
             os.fsync(spec.fileno())
         self._plan = plan = self._await_plan()
+        if plan and self._spec.launch.staged:
+            self._stage_in(plan.scratch / records.JOB_FOLDER)
         self._step(0)
         if plan is None or self._stop:
             return
@@ -181,6 +184,9 @@ class Supervisor(Supervision):
     def _hear_streams(self) -> None:
         if self._streams.failure:
             self._request_stop("write_failed", self._streams.failure)
+
+    def _ring(self) -> None:
+        """The agent looks at the folder several times a second."""
 
     def _send(self, wanted: Signal) -> None:
         """Windows has no signals, and the server orders none."""

@@ -1,0 +1,1 @@
+"""Moves users' files to and from the server. The agent itself never opens one."""
