@@ -17,7 +17,7 @@ from app.jobs import arrival, news
 from app.jobs.arrival import Arrival, Milestone
 from app.jobs.news import Interest, JobNews
 from app.platform.database import Tx
-from app.platform.errors import Throttled
+from app.platform.errors import Refusal, Throttled
 from app.platform.schemas import Line
 from app.platform.tables import MAX_ID
 from app.web import filters
@@ -49,8 +49,8 @@ async def wait_for_job(
 ) -> Arrival:
     """Answers as soon as the job has started or ended. An array's id waits for all of its tasks.
 
-    `reached` is false if the time ran out, the server is stopping, or too many requests are
-    waiting. Then ask again, after a pause if the answer came early."""
+    `reached` is false if the time ran out, or too many requests are waiting. Then ask again,
+    after a pause if the answer came early. A server that is stopping answers 503."""
     feed, watcher = feed_of(context_of(request)), _watcher(request, caller, timeout_s)
     straggler = partial(arrival.straggler, reference=id, until=until)
     if timeout_s and (job_id := await _read(request, straggler)) and feed.has_room_for(caller.id):
@@ -61,7 +61,7 @@ async def wait_for_job(
                     await watcher.sleep()
                 # It listens before it looks, so a change between the two is not missed.
                 watcher.job_id = job_id
-                job_id = await _read(request, straggler)
+                job_id = None if watcher.over else await _read(request, straggler)
     if watcher.refusal:
         raise watcher.refusal
     return await _read(request, lambda tx: arrival.arrival(tx, caller, id, until))
@@ -113,7 +113,7 @@ async def _blocks(
     closes_at, watcher.deadline, speak_at = watcher.deadline, inf, 0.0
     with _watching(request, watcher):
         await feed.ready(watcher)
-        while not watcher.dismissed and (through := feed.position) is not None:
+        while not watcher.refusal and (through := feed.position) is not None:
             place = through if place is None else place
             if clock() >= speak_at:
                 speak_at = clock() + KEEP_ALIVE_S
@@ -155,7 +155,7 @@ def _watching(request: Request, watcher: Watcher) -> Iterator[None]:
     async def notice_leaving() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
-        watcher.dismiss()
+        watcher.dismiss(Refusal("The caller has gone."))
 
     leaving = asyncio.create_task(notice_leaving())
     try:

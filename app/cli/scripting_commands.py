@@ -89,7 +89,7 @@ def events(
 
 def _line(event: Body) -> str:
     parts = (display.moment(event["at"]), *(event[key] for key in ("label", "user", "state")))
-    return "  ".join((*parts, event["message"] or "")).rstrip()
+    return "  ".join(filter(None, (*parts, event["message"])))
 
 
 def _follow(client: Client, query: Body, after: int | None, for_s: int | None) -> Iterator[Body]:

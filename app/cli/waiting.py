@@ -22,5 +22,5 @@ def wait(ask: Callable[[Body], Body], until: str = "ended", timeout_s: float = i
         answer = ask({"until": until, "timeout_s": round(left_s, 3)})
         if answer["reached"] or time.monotonic() >= deadline:
             return answer
-        # A server that is stopping or full answers early.
+        # A server that is full answers early.
         time.sleep(max(min(asked_at + _LONGEST_PAUSE_S, deadline) - time.monotonic(), 0))

@@ -45,7 +45,10 @@ class Route:
     def parameters(self) -> list[tuple[str, Field]]:
         """Each with where it goes."""
         return [
-            (each["in"], _field(each["name"], each["schema"] | each, each.get("required", False)))
+            (
+                each["in"],
+                _field(each["name"], _given(each["schema"]) | each, each.get("required", False)),
+            )
             for each in self.spec.get("parameters", ())
         ]
 
@@ -142,6 +145,12 @@ def _field(name: str, schema: Json, required: bool) -> Field:
     if schema.get("default") not in (None, "", [], {}) and not isinstance(schema["default"], dict):
         limits.append(f"by default {json.dumps(schema['default'])}")
     return Field(name, _kind(schema), required, schema.get("description", ""), ", ".join(limits))
+
+
+def _given(schema: Json) -> Json:
+    """A parameter is left out, and never null."""
+    options = [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]
+    return schema | {"anyOf": options} if options else schema
 
 
 def _kind(schema: Json) -> str:

@@ -42,15 +42,15 @@ class Watcher:
     job_id: int | None = None
     """The one job whose events wake it. Absent: every job's."""
     woken: asyncio.Event = field(default_factory=asyncio.Event)
-    dismissed: bool = False
     refusal: Refusal | None = None
+    """Why it must end now."""
 
     @property
     def over(self) -> bool:
-        return self.dismissed or asyncio.get_running_loop().time() >= self.deadline
+        return bool(self.refusal) or asyncio.get_running_loop().time() >= self.deadline
 
-    def dismiss(self, refusal: Refusal | None = None) -> None:
-        self.dismissed, self.refusal = True, self.refusal or refusal
+    def dismiss(self, refusal: Refusal) -> None:
+        self.refusal = refusal
         self.woken.set()
 
     async def sleep(self, until: float | None = None) -> None:
@@ -115,14 +115,14 @@ class Feed:
                 events, bad, behind = await to_thread.run_sync(self._look, horizon, secrets)
                 self._pass_on(horizon.id, events, bad)
                 await asyncio.sleep(0 if behind else LOOK_EVERY_S)
-            self._dismiss_all(None)
+            self._dismiss_all("The server is stopping.")
         except Exception as error:
             if isinstance(error, OUTAGES):
                 log.warning("Cannot read job events: %s", first_line(error))
             else:
                 log.exception("Cannot read job events.")
             # Their tokens can no longer be checked either.
-            self._dismiss_all(Unavailable("The server cannot follow jobs. Try again shortly."))
+            self._dismiss_all("The server cannot follow jobs.")
         finally:
             self.position = None
             self._recent.clear()
@@ -153,9 +153,9 @@ class Feed:
             elif began or watcher.job_id in concerned:
                 watcher.woken.set()
 
-    def _dismiss_all(self, refusal: Refusal | None) -> None:
+    def _dismiss_all(self, cause: str) -> None:
         for watcher in self._watchers:
-            watcher.dismiss(refusal)
+            watcher.dismiss(Unavailable(f"{cause} Try again shortly."))
 
 
 _feeds: WeakKeyDictionary[Context, Feed] = WeakKeyDictionary()

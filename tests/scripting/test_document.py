@@ -59,6 +59,12 @@ def test_the_document_is_well_formed(app, operations):
         assert operation["security"] == ([] if name in PUBLIC else [{"Token": []}]), name
 
 
+def test_no_route_hides_another(app):
+    """The first would answer, and the document would describe the last."""
+    names = Counter(name for name, _ in routes_of(app))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
 def test_no_route_lacks_anything(operations):
     gaps = []
     for name, (_, operation) in operations.items():

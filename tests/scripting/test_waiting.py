@@ -12,6 +12,7 @@ from app.api import waiting
 from app.jobs import news, states
 from app.protocol import AttemptFact
 from app.web import feed
+from tests.services.test_slurm_cycles import StandIn, T, ran, running
 from tests.support.rest import Rest
 from tests.support.waiting import until
 
@@ -94,6 +95,19 @@ def test_an_array_ends_with_its_last_task_in_any_order(owner, waits):
     owner.post("/jobs/1_2/cancel")
     answer = whole.result(5).json()
     assert (answer["exit_status"], answer["job"]["array_states"]) == (1, {"cancelled": 3})
+
+
+def test_a_job_of_slurms_arrives_when_the_mirror_sees_it(make_cluster, monkeypatch):
+    slurm = StandIn(make_cluster("[slurm]\ndiscover = true"), monkeypatch)
+    slurm.queue = [running(T)]
+    slurm.catch_up()
+    [job] = slurm.admin.items("/jobs")
+    with ThreadPoolExecutor(1) as pool:
+        wait = Waits(slurm.cluster, pool).open(slurm.admin, f"/jobs/{job['label']}/wait")
+        slurm.queue, slurm.records = [], [ran(T, 5, State="FAILED", ExitCode="9:0")]
+        slurm.cycle(timedelta(seconds=10))
+        assert wait.result(5).json()["exit_status"] == 9
+    assert past(slurm.admin, job=job["label"])[-1]["state"] == "failed"
 
 
 def test_a_wait_that_runs_out_says_so_and_bad_ones_are_refused(owner):
