@@ -111,7 +111,7 @@ def _request(fields: dict[str, Any]) -> JobRequest:
     """Without what its script says anyway, so that an edit of the script has its effect."""
     said = reading.script_of(JobRequest.model_validate(fields)).options
     wanted = {name: fields[name] for name in JobOptions.model_fields if name in fields}
-    kept = {name: wanted[name] for name in ("os", "interpreter") if name in wanted}
+    kept = {name: value for name, value in wanted.items() if name in ("os", "interpreter")}
     for _ in range(2):  # the first round can displace a directive, which the second puts back
         merged = dict(merge(said, cast(Options, kept)))
         kept |= {name: value for name, value in wanted.items() if merged.get(name) != value}

@@ -119,7 +119,7 @@ def act(
     tx: Tx, caller: Caller, action: Action, references: Sequence[str]
 ) -> list[tuple[Outcome, int | None]]:
     """Each with its order to Slurm, if it left one. A refusal does not stop the rest."""
-    results = []
+    results: list[tuple[Outcome, int | None]] = []
     for reference in references:
         try:
             with tx.savepoint():
