@@ -34,7 +34,7 @@ def mail_problem(spec: NotificationsSpec, address: str | None) -> str | None:
     if not spec.smtp_host:
         return "This site has no mail server, so it sends no e-mail, even for --mail-type."
     if not address:
-        return "There is no e-mail address in your profile."
+        return "You have not given an e-mail address, so you get no mail."
     if not addresses.is_mailbox(address):
         return f"{address[:80]} is not an address that this site can write to."
     if spec.mail_domains and not addresses.is_within(address, spec.mail_domains):

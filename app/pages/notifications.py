@@ -4,7 +4,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 
+from app.identity import users
 from app.identity.caller import Caller
+from app.identity.schemas import UserChange
 from app.notifications import choices, deliveries, settings, views, webhooks
 from app.notifications.kinds import KINDS, WAYS
 from app.notifications.schemas import (
@@ -81,6 +83,16 @@ def choose(caller: Who, db: Db, form: Posted) -> Response:
     with db.write() as tx:
         choices.change(tx, caller, NewChoices(ways=ways))
     return redirect(link(_CHOICES, saved=1))
+
+
+@router.post("/notifications/address")
+def set_address(request: Request, caller: Who, db: Db, form: Posted) -> Response:
+    with form.checking("email"):
+        change = UserChange(email=form["email"].strip() or None)
+        with db.write() as tx:
+            users.change_user(tx, caller, caller.name, change)
+        return redirect(link(_CHOICES, saved=1))
+    return _choices(request, caller, db, form)
 
 
 @router.post("/notifications/webhooks")
@@ -166,12 +178,14 @@ def _choices(
     request: Request, caller: Caller, db: Database, form: Form, issued: IssuedWebhook | None = None
 ) -> Response:
     with db.read() as tx:
+        chosen = choices.get(tx, caller)
+        form.values.setdefault("email", chosen.email or "")
         return render(
             request,
             tx,
             "notification_choices.html",
             form,
-            chosen=choices.get(tx, caller),
+            chosen=chosen,
             hooks=webhooks.list_webhooks(tx, caller),
             kinds=KINDS,
             issued=issued,

@@ -10,7 +10,7 @@ from tests.guards.callers import ADMIN, OWNER, USERS, Rule
 
 _OWNER_ALONE = frozenset({"owner"})
 _FIRST = {"id": 1}
-_HOOK = {"url": "http://127.0.0.1:9/hook"}
+_HOOK = {"url": "https://hooks.invalid/hook"}
 
 _ALIKE = {
     "GET /notifications": Rule(USERS),
@@ -32,6 +32,7 @@ REST = _ALIKE | {
 PAGES = _ALIKE | {
     "POST /notifications/{id}/open": Rule(_OWNER_ALONE, {"id": "<notification>"}, hidden=True),
     "POST /notifications/choices": Rule(USERS),
+    "POST /notifications/address": Rule(USERS),
     "POST /notifications/webhooks": Rule(ADMIN, body=_HOOK | {"site_wide": "on"}),
     "POST /notifications/webhooks/{id}/remove": Rule(_OWNER_ALONE, _FIRST, hidden=True),
     "POST /settings/notifications": Rule(ADMIN),
@@ -40,7 +41,7 @@ PAGES = _ALIKE | {
 
 def set_scene(cluster):
     """Returns what stands for each `<thing>` in a rule's path."""
-    hosts = {"webhook_hosts": ["http://127.0.0.1:9"]}
+    hosts = {"webhook_hosts": ["https://hooks.invalid"]}
     cluster.as_user("admin").call("PUT", "/settings/notifications", json=hosts)
     cluster.as_user("owner").post("/webhooks", **_HOOK)
     cluster.as_user("owner").post("/notifications/test", webhook=1)
