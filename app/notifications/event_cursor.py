@@ -6,10 +6,11 @@ The ids that were passed without a row are therefore looked for again, for a whi
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from app.inventory.slurm_link import SLURM
 from app.jobs.models import job_events, jobs, slurm_jobs
@@ -23,13 +24,17 @@ _GAP_LIFE_S = 600
 _MAX_MISSING = 200_000
 
 _id = job_events.c.id
-# A job that Slurm refuses is deleted with its events, and SQLite then gives their ids out again.
-# So until Slurm has it, they count as missing.
+# A job that Slurm refuses while its submitter waits is deleted with its events, and SQLite then
+# gives their ids out again. So while that can happen, they count as missing.
+_WITHDRAWABLE = timedelta(minutes=1)
 _LASTING = (
     select(_id)
     .join(jobs, jobs.c.id == job_events.c.job_id)
-    .outerjoin(slurm_jobs, slurm_jobs.c.id == jobs.c.id)
-    .where((jobs.c.source != SLURM) | slurm_jobs.c.id.is_not(None))
+    .where(
+        (jobs.c.source != SLURM)
+        | (jobs.c.submitted_at < bindparam("settled"))
+        | select(slurm_jobs.c.id).where(slurm_jobs.c.id == jobs.c.id).exists()
+    )
     .order_by(_id)
     .limit(BATCH)
 )
@@ -51,8 +56,9 @@ def next_batch(tx: Tx) -> Batch:
     gaps = [gap for gap in mark.gaps if gap[2] > now_s]
     newest_first = (n for first, last, _ in reversed(gaps) for n in range(last, first - 1, -1))
     missing = list(islice(newest_first, _MAX_MISSING))
-    late = tx.run_among(_LASTING.where(among(_id)), missing).scalars().all() if missing else []
-    new = tx.run(_LASTING.where(_id > mark.event_id)).scalars().all()
+    lasting = _LASTING.params(settled=tx.now - _WITHDRAWABLE)
+    late = tx.run_among(lasting.where(among(_id)), missing).scalars().all() if missing else []
+    new = tx.run(lasting.where(_id > mark.event_id)).scalars().all()
     if new:
         gaps.append([mark.event_id + 1, new[-1], now_s + _GAP_LIFE_S])
     ids = [*late, *new]

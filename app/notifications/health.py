@@ -12,7 +12,7 @@ from app.platform.database import Tx
 from app.platform.health import Health
 
 _LATE = timedelta(minutes=15)
-_LOOKED_AT = 200
+_LOOKED_AT = 2000
 _WHERE = "See the deliveries under Settings, Notifications."
 
 _d = deliveries.c
@@ -38,9 +38,12 @@ def _of(tx: Tx, name: str, *, by_mail: bool) -> Health:
         message = f"{plural(late, 'message')} should have gone 15 minutes ago. {_WHERE}"
         return Health(name=name, ok=False, message=message, at=tx.now)
     finished = ~_d.waiting | _d.error.is_not(None)
-    recent = select(deliveries).where(its, finished).order_by(_d.id.desc()).limit(_LOOKED_AT)
+    newest = tx.run(select(func.max(_d.id))).scalar() or 0
+    recent = select(*_d["user_id", "error", "tried_at"]).where(
+        its, finished, _d.id > newest - _LOOKED_AT
+    )
     rows = [row for row in tx.run(recent) if by_mail or row.user_id == SITE or not row.error]
     if (last := max(rows, key=lambda row: row.tried_at, default=None)) is None:
-        return Health(name=name, ok=True, message="Nothing has been sent yet.")
+        return Health(name=name, ok=True, message="Nothing has been sent lately.")
     message = f"The last try failed. {_WHERE}" if last.error else "The last one was delivered."
     return Health(name=name, ok=not last.error, message=message, at=last.tried_at)

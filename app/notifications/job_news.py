@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Text, and_, cast, extract, func, or_, select
@@ -76,6 +77,29 @@ _TASKS = (
 )
 
 
+class _Row(NamedTuple):
+    """A row of `_EVENTS`, or its start for one of `_JOBS`. Much faster to read than a `Record`."""
+
+    id: int
+    label: str
+    name: str
+    source: str
+    submission_id: Any
+    array_index: int | None
+    user_id: int
+    attempt_id: int | None
+    exit_code: int | None
+    time_limit_s: Any
+    started_at: Any
+    reason: str | None
+    user: str
+    account: str
+    at: Any = None
+    state: str = "running"
+    message: str | None = None
+    before: str | None = None
+
+
 class _Asked(NamedTuple):
     types: frozenset[str] | None = None
     """Absent: it has no `--mail-type`."""
@@ -95,12 +119,12 @@ class _News(NamedTuple):
 def of_events(tx: Tx, event_ids: Sequence[int], *, synthetic_too: bool = False) -> Iterator[Notice]:
     since = {source: tx.now - age for source, age in _STALE.items()}
     since[SLURM] = max(since[SLURM], slurm_link.attached_at(tx) or since[SLURM])
-    found = readable_rows(tx, _EVENTS.params(among=list(event_ids)), _e.id)
+    found = starmap(_Row, readable_rows(tx, _EVENTS.params(among=list(event_ids)), _e.id))
     rows = [row for row in found if row.source in since and row.at >= since[row.source]]
     requests = _requests(tx, rows)
     noted = {row.attempt_id for row in rows if row.state == row.before == "running"}
     warned = set(tx.run_among(_WARNED, noted).scalars()) if noted else set()
-    ending: dict[int, tuple[Record, _Asked]] = {}
+    ending: dict[int, tuple[_Row, _Asked]] = {}
     said: set[tuple[int, Kind]] = set()
     for row in rows:
         asked = requests.get(row.submission_id, _Asked())
@@ -127,7 +151,8 @@ def nearing_limits(tx: Tx, since: datetime) -> Iterator[Notice]:
         and_(at_s > since.timestamp(), at_s <= tx.now.timestamp())
         for at_s in (began_s + limit_s * percent / 100 for percent in _PERCENTS)
     )
-    rows = readable_rows(tx, _JOBS.where(_j.state == "running", or_(*passed)), _j.id)
+    query = _JOBS.where(_j.state == "running", or_(*passed))
+    rows = list(starmap(_Row, readable_rows(tx, query, _j.id)))
     requests = _requests(tx, rows)
     for row in rows:
         asked, ran_s = requests.get(row.submission_id, _Asked()), (tx.now - row.started_at)
@@ -155,7 +180,7 @@ def nearing_limits(tx: Tx, since: datetime) -> Iterator[Notice]:
                 yield _notice(row, asked, news, once)
 
 
-def _requests(tx: Tx, rows: Iterable[Record]) -> dict[int, _Asked]:
+def _requests(tx: Tx, rows: Iterable[_Row]) -> dict[int, _Asked]:
     """By submission, of those few that say anything about mail."""
     if not (ids := {row.submission_id for row in rows}):
         return {}
@@ -167,7 +192,7 @@ def _requests(tx: Tx, rows: Iterable[Record]) -> dict[int, _Asked]:
     return found
 
 
-def _news(row: Record, warned: Collection[int]) -> _News | None:
+def _news(row: _Row, warned: Collection[int | None]) -> _News | None:
     text, data = row.message or "", {"state": row.state}
     if row.state == row.before:
         is_warning = row.state == "running" and row.attempt_id in warned and text == row.reason
@@ -192,7 +217,7 @@ def _fate(ends: Collection[str], *, doomed: bool) -> tuple[Kind, list[str]]:
     return "job_failed" if failed else "job_ended", types
 
 
-def _ended_arrays(tx: Tx, ending: dict[int, tuple[Record, _Asked]]) -> Iterator[Notice]:
+def _ended_arrays(tx: Tx, ending: dict[int, tuple[_Row, _Asked]]) -> Iterator[Notice]:
     groups: dict[int, list[Record]] = {}
     for group in tx.run_among(_TASKS, ending) if ending else ():
         groups.setdefault(group.submission_id, []).append(group)
@@ -211,7 +236,7 @@ def _ended_arrays(tx: Tx, ending: dict[int, tuple[Record, _Asked]]) -> Iterator[
         yield _as_array(whole, asked, news)
 
 
-def _is_task(row: Record) -> bool:
+def _is_task(row: _Row) -> bool:
     return row.array_index is not None and row.submission_id is not None
 
 
@@ -219,7 +244,7 @@ def _by_task(asked: _Asked, news: _News) -> bool:
     return news.types is not None and "ARRAY_TASKS" in (asked.types or ())
 
 
-def _mail_for_task(row: Record, asked: _Asked, news: _News, once: Once | None) -> Iterator[Notice]:
+def _mail_for_task(row: _Row, asked: _Asked, news: _News, once: Once | None) -> Iterator[Notice]:
     if _by_task(asked, news) and (notice := _notice(row, asked, news, once)).mail:
         yield replace(notice, only_mail=True)
 
@@ -233,11 +258,11 @@ def _as_array(notice: Notice, asked: _Asked, news: _News) -> Notice:
 
 
 def _notice(
-    row: Record, asked: _Asked, news: _News, once: Once | None, array: str | None = None
+    row: _Row, asked: _Asked, news: _News, once: Once | None, array: str | None = None
 ) -> Notice:
     mail = None
-    if asked.types and news.types is not None:  # Slurm sends what its own jobs ask for
-        mail = row.source != SLURM and not asked.types.isdisjoint(news.types)
+    if asked.types and news.types is not None:  # Slurm mails about a job once it has taken it
+        mail = not row.label.startswith(f"{SLURM}:") and not asked.types.isdisjoint(news.types)
     job_id, label = (row.submission_id, array) if array else (row.id, row.label)
     about = {"job_id": job_id, "label": label, "name": row.name}
     return Notice(

@@ -6,10 +6,11 @@ So nothing that submits, schedules or approves does any work for it.
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import bindparam, delete, func, select
 
@@ -28,6 +29,7 @@ from app.notifications.models import LOCK, deliveries, digests, marks, notificat
 from app.notifications.notices import Notice
 from app.platform.bulk import among
 from app.platform.database import OUTAGES, Database, Tx, chunks
+from app.platform.isolation import isolating
 from app.platform.runtime import Runtime
 from app.platform.wakeups import NOTIFY
 from app.storage import changes as storage_changes
@@ -102,7 +104,7 @@ def _read_events(database: Database) -> bool:
     while time.monotonic() < until:
         with database.read() as tx:
             batch = event_cursor.next_batch(tx)
-            found = list(job_news.of_events(tx, batch.ids)) if batch.ids else []
+            found, _ = isolating(partial(_notices_of, tx), batch.ids)
         if batch.after == batch.before:
             return wrote
         with database.write() as tx:
@@ -114,6 +116,10 @@ def _read_events(database: Database) -> bool:
             return wrote
     database.waker.send({NOTIFY})  # after the rest of this run has had its turn
     return wrote
+
+
+def _notices_of(tx: Tx, event_ids: Sequence[int]) -> list[Notice]:
+    return list(job_news.of_events(tx, event_ids))
 
 
 def _tell(database: Database, find: Callable[[Tx], Iterable[Notice]]) -> bool:

@@ -1,13 +1,17 @@
 """What a job's owner is told, and what `--mail-type` has mailed."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import delete, func, select
 
+from app.jobs import states
 from app.jobs.models import job_events, jobs, submissions
+from app.jobs.states import Move
 from app.notifications import event_cursor, posting
 from app.protocol import AttemptFact
+from app.slurm import waiting
 from tests.notifications.conftest import Post
 from tests.notifications.receivers import MailServer
 from tests.services.test_database_use import queries
@@ -192,6 +196,37 @@ def test_an_event_that_commits_after_a_later_one_is_not_missed(cluster, post, ow
     post.run(5)
     post.run(5)
     assert post.take("owner") == ["Job 1 (late) completed"]
+
+
+def test_a_damaged_request_silences_no_other_job(cluster, post, owner):
+    for name in ("damaged", "sound"):
+        owner.submit(name=name, time_limit_s=60)
+    cluster.advance(61)
+    with cluster.database.write() as tx:
+        tx.update_all(submissions, {1: {"resolved": ["mail_type"]}})
+    post.run()
+    assert post.take("owner") == ["Job 2 (sound) completed"]
+
+
+def test_a_job_that_slurm_refused_late_is_told_and_one_withdrawn_hides_no_other(
+    cluster, post, mail, owner
+):
+    def refused(job_id):
+        with cluster.database.write() as tx:
+            tx.update_all(jobs, {job_id: {"source": "slurm", "shape_key": None}})
+            states.transition(tx, [Move(job_id, values={"ended_at": tx.now})], "cancelled")
+
+    owner.submit(name="next", time_limit_s=10)
+    post.advance(1)
+    refused(owner.submit(hold=True)["id"])
+    post.run()
+    with cluster.database.write() as tx:
+        assert waiting.withdraw_refused(tx, SimpleNamespace(job_id=2, created_at=tx.now))
+    post.advance(10)
+    assert post.take("owner") == ["Job 1 (next) completed"]
+    refused(owner.submit(name="late", hold=True, mail_type="END")["id"])
+    post.run(61)
+    assert mailed(mail) == ["Job 3 (late) was cancelled"]
 
 
 def test_of_two_workers_that_read_the_same_events_one_tells(cluster, owner):

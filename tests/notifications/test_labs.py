@@ -36,9 +36,11 @@ def test_a_budget_is_told_to_its_pi_and_once_it_blocks_to_its_members(cluster, p
     owner.patch("/notifications/choices", ways={"job_ended": []})
     owner.submit(time_limit_s=850)
     cluster.advance(851)
+    cluster.score()
     assert news(post) == {"pi": ["lab has spent 85% of its budget for this month"]}
-    owner.submit(time_limit_s=200)
-    cluster.advance(201)
+    owner.submit(time_limit_s=150)
+    cluster.advance(151)
+    cluster.score()
     spent = ["lab has spent all of its budget for this month"]
     assert news(post) == dict.fromkeys(("admin", "pi", "owner", "student"), spent)
     post.run(31 * 86400)  # before the accounting has seen the new month
@@ -54,9 +56,9 @@ def test_an_invoice_is_told_once_issued_and_so_are_its_dispute_and_the_answer(cl
     pi = cluster.as_user("pi")
     assert pi.items("/notifications")[0]["data"]["total"] == "5.00"
     pi.post("/invoices/1/disputes", reason="too much", amount="2")
-    assert news(post) == {"admin": ["lab disputes USD 2.00 of invoice INV-000001"]}
-    admin.post("/disputes/1/decide", uphold=True, answer="Sorry")
-    upheld = "admin upheld the dispute of invoice INV-000001, with a credit of USD 2.00"
+    assert news(post) == {"admin": ["lab disputes 2.00 USD of invoice INV-000001"]}
+    admin.post("/disputes/1/decision", uphold=True, answer="Sorry")
+    upheld = "admin upheld the dispute of invoice INV-000001, with a credit of 2.00 USD"
     assert news(post) == {"pi": [upheld]}
 
 
@@ -73,7 +75,7 @@ def test_an_asker_who_no_longer_runs_the_lab_is_not_told_the_answer(cluster, pos
     asked = {"account": "lab", "tier": "vast", "size_bytes": 10**12, "reason": "scans"}
     cluster.as_user("pi").post("/storage/requests", **asked)
     assert news(post) == {"admin": ["lab asks for 1 TB on vast"]}
-    admin.call("PUT", "/accounts/lab/members/owner", json={"is_pi": True})
+    admin.call("PUT", "/accounts/lab/members/owner", json={"pi": True})
     admin.call("DELETE", "/accounts/lab/members/pi")
     admin.post("/storage/requests/1/refuse", answer="It is full")
     assert news(post) == {"owner": ["admin refused 1 TB on vast for lab"]}

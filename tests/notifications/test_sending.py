@@ -166,7 +166,13 @@ def test_a_webhook_reaches_only_what_an_admin_allows(post, owner, stack, monkeyp
     owner.refused(422, "POST", "/webhooks", json={"url": allowed.origin})
     post.configure(webhook_hosts=[allowed.origin])
     elsewhere = other.origin.removeprefix("http://")
-    for url in (other.origin, f"{allowed.origin}@{elsewhere}", f"{allowed.origin}/a b", "", "ftp://a"):
+    for url in (
+        other.origin,
+        f"{allowed.origin}@{elsewhere}",
+        f"{allowed.origin}/a b",
+        "",
+        "ftp://a",
+    ):
         assert owner.refused(422, "POST", "/webhooks", json={"url": url})["detail"]
     hook = owner.post("/webhooks", url=allowed.origin)["id"]
     for name in ("http_proxy", "all_proxy"):
@@ -198,14 +204,19 @@ def test_a_slow_host_holds_up_nothing_else(cluster, post, owner, stack):
     post.configure(webhook_hosts=[slow.origin, quick.origin])
     for server in (slow, quick):
         owner.post("/webhooks", url=server.origin)
+    threads = set()
+
+    def calls_to_the_quick_one():
+        threads.update(task.run(cluster.runtime))
+        return len(quick.calls)
+
     for count in (1, 2):
         owner.submit(time_limit_s=1)
         cluster.advance(2)
-        until(lambda: task.run(cluster.runtime) and len(quick.calls) == count)  # noqa: B023
-    until(lambda: slow.calls)
+        until(lambda count=count: calls_to_the_quick_one() == count and slow.calls)
     assert len(slow.calls) == 1
     slow.closing.set()
-    post.run()
+    until(lambda: not any(thread.is_alive() for thread in threads))
 
 
 def test_a_trickle_is_cut_off(post, web, owner, monkeypatch):
