@@ -61,7 +61,7 @@ def post(tx: Tx, found: Sequence[Notice]) -> None:
     if not (found := _claim(tx, found)):
         return
     readers = _Readers(tx, {user_id for notice in found for user_id in notice.user_ids})
-    used, within, over = _used(tx), [], []
+    used, within, over = _used(tx), list[Message](), list[Message]()
     for notice in found:
         for user_id in (*notice.user_ids, SITE):
             if message := readers.message(user_id, notice):

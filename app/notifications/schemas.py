@@ -1,8 +1,9 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, field_validator
 
+from app.identity.schemas import example
 from app.notifications import addresses
 from app.notifications.kinds import KINDS, WAYS, Kind, Way
 from app.platform.schemas import MAX_LIMIT, Input, Line, matching
@@ -17,10 +18,6 @@ def _url(text: str) -> str:
     return text
 
 
-def _example(**fields: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [fields]})
-
-
 _Short = Annotated[str, Field(max_length=254)]
 _Domain = Annotated[_Short, matching(addresses.DOMAIN, "give a domain, such as example.org")]
 _Host = Annotated[
@@ -30,7 +27,7 @@ _Sender = Annotated[_Short, matching(addresses.MAILBOX, "give an address such as
 
 
 class NotificationsSpec(Input):
-    model_config = _example(
+    model_config = example(
         smtp_host="smtp.example.org",
         smtp_user="hpc",
         smtp_secret="SMTP",
@@ -94,7 +91,7 @@ class NotificationView(BaseModel):
 class Reading(Input):
     """Give `ids` or `up_to`, or neither for all."""
 
-    model_config = _example(ids=[12, 15])
+    model_config = example(ids=[12, 15])
 
     ids: list[Annotated[int, Field(ge=1, le=MAX_ID)]] | None = Field(None, max_length=MAX_LIMIT)
     up_to: int | None = Field(None, ge=1, le=MAX_ID)
@@ -107,7 +104,7 @@ class Unread(BaseModel):
 
 
 class NewChoices(Input):
-    model_config = _example(ways={"job_failed": ["page", "email"], "job_ended": []})
+    model_config = example(ways={"job_failed": ["page", "email"], "job_ended": []})
 
     ways: dict[Kind, Annotated[list[Way], Field(max_length=len(WAYS))]]
     """A kind that is left out stays as it is."""
@@ -122,7 +119,7 @@ class Choices(BaseModel):
 
 
 class NewWebhook(Input):
-    model_config = _example(url="https://hooks.example.org/fairgate", kinds=["job_failed"])
+    model_config = example(url="https://hooks.example.org/fairgate", kinds=["job_failed"])
 
     url: Annotated[str, Field(max_length=2000), AfterValidator(_url)]
     site_wide: bool = False
@@ -148,7 +145,7 @@ class IssuedWebhook(WebhookView):
 
 
 class TrialMessage(Input):
-    model_config = _example(webhook=3)
+    model_config = example(webhook=3)
 
     webhook: int | None = Field(None, ge=1, le=MAX_ID)
     """Absent: an e-mail to the caller."""

@@ -78,7 +78,8 @@ def _drain(runtime: Runtime, lane: str) -> None:
                     "It could not be sent. An admin can find the cause in the log."
                 )
             with runtime.database.write() as tx:
-                _record(tx, claimed.row, failure and str(failure), bool(failure and failure.final))
+                cause = str(failure) if failure else None
+                _record(tx, claimed.row, cause, final=bool(failure and failure.final))
             if failure and failure.unreachable:
                 return
     except OUTAGES as error:  # the lease runs out, and it is tried again
@@ -124,7 +125,7 @@ def _send(claimed: _Try, public_url: str | None) -> None:
     transport.send_mail(spec, transport.Letter(*letter))
 
 
-def _record(tx: Tx, row: Record, error: str | None, final: bool) -> None:
+def _record(tx: Tx, row: Record, error: str | None, *, final: bool) -> None:
     """A test gets one try, since someone is waiting to hear how it went."""
     again = bool(error) and not final and row.kind != TEST and row.tries <= len(PAUSES_S)
     due_at = tx.now + timedelta(seconds=PAUSES_S[row.tries - 1] if again else 0)

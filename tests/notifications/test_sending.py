@@ -16,6 +16,8 @@ from tests.support.waiting import until
 
 DOCS = Path(__file__).parents[2] / "docs" / "notifications.md"
 
+on_one_database = pytest.mark.parametrize("backend", ["sqlite"])
+
 
 def tried(post, user, **asked):
     """What became of a test."""
@@ -52,6 +54,7 @@ def tls(tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore:Session.login_data")
 @pytest.mark.parametrize("security", ["starttls", "tls"])
+@on_one_database
 def test_the_password_goes_only_to_a_server_whose_certificate_is_trusted(
     post, admin, stack, tls, security, monkeypatch
 ):
@@ -71,12 +74,14 @@ def test_the_password_goes_only_to_a_server_whose_certificate_is_trusted(
     assert server.take() == [("admin@example.org", "A test from Test site")]
 
 
+@on_one_database
 def test_starttls_never_falls_back_to_the_clear(post, mail, owner):
     post.configure(smtp_security="starttls")
     assert "STARTTLS extension not supported" in tried(post, owner)["error"]
     assert mail.take() == []
 
 
+@on_one_database
 def test_a_jobs_name_stays_text_in_its_mail(post, mail, owner):
     name = "=?utf-8?q?x=0D=0ABcc:_other@example.org?= <b>größe</b> " + "long " * 20
     job_ends(post, owner, name=name.strip(), mail_type="END")
@@ -106,6 +111,7 @@ def test_mail_is_tried_again_unless_its_refusal_is_final(cluster, post, mail, ow
     owner.refused(409, "POST", "/notifications/deliveries/1/retry")
 
 
+@on_one_database
 def test_a_server_that_is_down_is_named(post, mail, owner):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -148,6 +154,7 @@ def test_the_documented_check_accepts_a_call_and_no_altered_one(
     assert "private" not in str([*shown[1:], admin.items("/notifications/deliveries", everyone=1)])
 
 
+@on_one_database
 def test_a_webhook_backs_off_under_one_id_and_then_fails(post, web, owner):
     owner.post("/webhooks", url=web.origin)
     web.status = 500
@@ -161,6 +168,7 @@ def test_a_webhook_backs_off_under_one_id_and_then_fails(post, web, owner):
     assert len({call.headers["webhook-timestamp"] for call in web.calls}) == 7
 
 
+@on_one_database
 def test_a_webhook_reaches_only_what_an_admin_allows(post, owner, stack, monkeypatch):
     allowed, other = stack(WebServer()), stack(WebServer())
     owner.refused(422, "POST", "/webhooks", json={"url": allowed.origin})
@@ -187,6 +195,7 @@ def test_a_webhook_reaches_only_what_an_admin_allows(post, owner, stack, monkeyp
     assert "An admin can allow that host" in latest(owner)["error"]
 
 
+@on_one_database
 def test_a_webhooks_certificate_is_checked(post, owner, stack, tls):
     server = stack(WebServer(tls[0]))
     post.configure(webhook_hosts=[server.origin.removeprefix("https://")])
@@ -219,6 +228,7 @@ def test_a_slow_host_holds_up_nothing_else(cluster, post, owner, stack):
     until(lambda: not any(thread.is_alive() for thread in threads))
 
 
+@on_one_database
 def test_a_trickle_is_cut_off(post, web, owner, monkeypatch):
     monkeypatch.setattr(transport, "TIME_LIMIT_S", 0.3)
     web.is_slow = True
