@@ -100,6 +100,13 @@ def link_user(tx: Tx, caller: Caller, name: str, provider: Provider, new: NewLin
     return LinkView(**made.model_dump())
 
 
+def keep_for_namesakes(tx: Tx, provider: Provider, user_ids: list[int]) -> None:
+    """Of users who are new, and so have no link yet."""
+    link = {"provider": provider, "issuer": settings.read(tx).issuer(provider), "groups": []}
+    if user_ids:
+        tx.run(identities.insert(), [link | {"user_id": each} for each in user_ids])
+
+
 def unlink_user(tx: Tx, caller: Caller, name: str, provider: Provider) -> None:
     """What that provider's groups gave goes too."""
     settings.require_keeper(caller)

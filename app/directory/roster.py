@@ -1,7 +1,7 @@
 """Adds and updates users from a roster. It removes nobody, and a blank cell changes nothing.
 
 The difference is worked out from a snapshot, so a dry run writes nothing. An import then commits a
-few users at a time, so that a long roster does not hold up submissions.
+hundred users at a time, so that a long roster does not hold up submissions.
 """
 
 import re
@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from app.directory import people, settings
-from app.directory.schemas import NewLink, Provider, RejectedLine, RosterChange, RosterImport
+from app.directory.schemas import Provider, RejectedLine, RosterChange, RosterImport
 from app.formats.errors import FormatError
 from app.formats.roster import read_roster
-from app.identity import accounts as account_service
 from app.identity import audit, standing
 from app.identity import users as user_service
 from app.identity.caller import Caller
@@ -25,7 +24,7 @@ from app.platform.database import Database, Tx, chunks
 from app.platform.errors import Invalid, Refusal, suggest
 from app.platform.schemas import invalid
 
-_COMMITTED_AT_ONCE = 25
+_COMMITTED_AT_ONCE = 100
 _YES = {"yes", "y", "true", "1", "x", "pi"}
 _NO = {"no", "n", "false", "0", ""}
 _LABELS = {"full_name": "full name", "email": "e-mail", "role": "role", "unix_name": "Unix name"}
@@ -67,15 +66,7 @@ def import_roster(
     steps = [step for step in steps if step.is_new or step.said]
     for some in () if dry_run else chunks(steps, _COMMITTED_AT_ONCE):
         with database.write() as tx:
-            tx.lock("identity")
-            for step in some:
-                try:
-                    with tx.savepoint():
-                        _take(tx, caller, step, sign_in)
-                except Refusal as refusal:  # someone else changed the user meanwhile
-                    tx.expunge_all()
-                    causes[step.line] = refusal.message
-            standing.changed(tx)
+            causes |= _take(tx, caller, some, sign_in)
     done.changes = [
         RosterChange(
             line=s.line, user=s.name, action="add" if s.is_new else "change", changes=s.said
@@ -176,17 +167,57 @@ class _Planner:
         return name
 
 
-def _take(tx: Tx, caller: Caller, step: _Step, sign_in: Provider | None) -> None:
-    if step.is_new:
-        user_service.create_user(tx, caller, UserSpec(name=step.name, **step.fields))
-        if sign_in and step.fields.get("role") != "admin":
-            people.link_user(tx, caller, step.name, sign_in, NewLink())
-    elif step.fields:
-        user_service.change_user(tx, caller, step.name, UserChange(**step.fields))
-    user_id = user_service.require(tx, step.name).id
-    for lab, as_pi in step.joins.items():
-        account_id = account_service.require(tx, lab).id
-        account_service.join(tx, account_id, user_id)
+def _take(tx: Tx, caller: Caller, steps: list[_Step], sign_in: Provider | None) -> dict[int, str]:
+    """Returns, by line, why a step can no longer be taken: someone else got there first."""
+    tx.lock("identity")
+    labs = {row.name: row.id for row in tx.run(select(accounts.c.name, accounts.c.id))}
+    present = _ids(tx, steps)
+    causes = {
+        s.line: f"{s.name} was added meanwhile." for s in steps if s.is_new and s.name in present
+    }
+    new = [step for step in steps if step.is_new and step.line not in causes]
+    tx.insert_all(users, [_new_user(tx, step, labs) for step in new])
+    ids = _ids(tx, steps)
+    for step in new:
+        audit.record(tx, caller, "user.create", step.name, **step.fields, signs_in_with=sign_in)
+    if sign_in:
+        kept = [ids[step.name] for step in new if step.fields.get("role") != "admin"]
+        people.keep_for_namesakes(tx, sign_in, kept)
+    for step in steps:
+        if step.fields and not step.is_new:
+            try:
+                with tx.savepoint():
+                    user_service.change_user(tx, caller, step.name, UserChange(**step.fields))
+            except Refusal as refusal:
+                tx.expire_all()
+                causes[step.line] = refusal.message
+    joins = [
+        (s, lab, as_pi) for s in steps if s.line not in causes for lab, as_pi in s.joins.items()
+    ]
+    for as_pi in (False, True):
         marks = {"mapped": False} | ({"is_pi": True, "pi_mapped": False} if as_pi else {})
-        tx.run(update(memberships).filter_by(account_id=account_id, user_id=user_id).values(marks))
+        rows = [
+            {"account_id": labs[lab], "user_id": ids[step.name], "is_pi": as_pi}
+            for step, lab, each in joins
+            if each == as_pi
+        ]
+        if rows:
+            key = ["account_id", "user_id"]
+            tx.run(
+                tx.upsert(memberships).on_conflict_do_update(index_elements=key, set_=marks), rows
+            )
+    for step, lab, as_pi in joins:
         audit.record(tx, caller, "account.member", lab, user=step.name, pi=as_pi)
+    standing.changed(tx)
+    return causes
+
+
+def _ids(tx: Tx, steps: list[_Step]) -> dict[str, int]:
+    query = select(users.c.name, users.c.id).where(users.c.name.in_([s.name for s in steps]))
+    return {row.name: row.id for row in tx.run(query)}
+
+
+def _new_user(tx: Tx, step: _Step, labs: dict[str, int]) -> dict[str, Any]:
+    fields = UserSpec(name=step.name, **step.fields).model_dump()
+    home = labs.get(fields.pop("default_account"))
+    return fields | {"default_account_id": home, "created_at": tx.now}

@@ -3,6 +3,7 @@
 import asyncio
 from datetime import timedelta
 
+import httpx
 import pytest
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
@@ -11,6 +12,7 @@ from app.identity import users
 from app.identity.caller import OPERATOR
 from app.identity.schemas import UserChange
 from app.jobs import output
+from app.server import served
 from app.web import revocation
 from tests.pages.visitors import Visitor, error_at, words
 from tests.support.real_nodes import RealNodes
@@ -119,3 +121,27 @@ def test_a_download_stops_unfinished_when_its_credential_ends(monkeypatch):
     scope = {"type": "http", "method": "GET"}
     asyncio.run(revocation.serve(app, scope, lambda: asyncio.Event().wait(), send))
     assert [each.get("more_body") for each in sent] == [None, True, True]
+
+
+def test_an_upload_is_not_acted_on_if_its_sender_is_disabled_as_it_arrives(
+    cluster, admin, monkeypatch
+):
+    monkeypatch.setattr(revocation, "TRUSTED_FOR_S", 0)
+    admin.post("/users", name="second", role="admin")
+
+    headers = {"Authorization": f"Bearer {cluster.as_user('second').token}"}
+
+    async def roster():
+        yield b"user\n"
+        with cluster.database.write() as tx:
+            users.change_user(tx, OPERATOR, "second", UserChange(disabled=True))
+        yield b"ada\n"
+
+    async def upload():
+        transport = httpx.ASGITransport(served(cluster.app))  # which sends a body piece by piece
+        async with httpx.AsyncClient(transport=transport, base_url="http://testserver") as http:
+            return await http.post("/api/v1/roster", content=roster(), headers=headers)
+
+    refused = asyncio.run(upload())
+    assert (refused.status_code, "access ended" in refused.text) == (401, True)
+    admin.refused(404, "GET", "/users/ada")

@@ -82,3 +82,15 @@ def test_the_page_imports_the_file_that_it_previewed(cluster, admin):
     assert "2 lines would be imported, 1 unchanged and 6 rejected" in words(shown)
     page.post("/people/roster", kept=value_of(shown, "kept"), action="import")
     assert admin.get("/users/ada")["accounts"] == ["lab", "other"]
+
+
+def test_a_roster_sets_roles_and_default_labs_and_demotes_no_pi(admin):
+    text = "user,default lab,role,unix name\nada,other,Committee,u1\npi,lab,,u2\nada,other,pi,\n"
+    assert admin.call("POST", "/roster", content=text)["imported"] == 3
+    wanted = {
+        "ada": ("committee", "other", "u1", ["other"]),
+        "pi": ("researcher", "lab", "u2", ["lab"]),
+    }
+    for name, values in wanted.items():
+        user = admin.get(f"/users/{name}")
+        assert (user["role"], user["default_account"], user["unix_name"], user["pi_of"]) == values
