@@ -30,8 +30,10 @@ MAX_ENVIRONMENT_BYTES = 512 << 10
 
 RETRY_FOR_S = 30
 
-_SWITCHES = ("--json", "--wait", "--parsable", "--ignore-pbs", "--test-only", "--help")
-_WITH_VALUE = ("--wrap", "--idempotency-key")
+_SWITCHES = ("--json", "--wait", "--parsable", "--ignore-pbs", "--test-only", "--stage", "--help")
+_REPEATED = ("--input", "--result")
+_WITH_VALUE = ("--wrap", "--idempotency-key", "--software", *_REPEATED)
+_BETWEEN_REPEATS = "\0"  # which no argument can hold
 OWN_FLAGS = {flag: flag in _WITH_VALUE for flag in _SWITCHES + _WITH_VALUE}
 """Whether each takes a value."""
 _ALIASES = {"-W": "--wait", "-h": "--help", "--usage": "--help"}
@@ -46,6 +48,10 @@ class CommandLine(NamedTuple):
     rest: list[str]
     """sbatch's other flags, then the script and its arguments."""
 
+    def each(self, flag: str) -> list[str]:
+        """The values of a flag that may be repeated."""
+        return self.own[flag].split(_BETWEEN_REPEATS) if flag in self.own else []
+
 
 def split_command_line(args: Sequence[str]) -> CommandLine:
     line, words = CommandLine({}, []), deque(args)
@@ -57,12 +63,15 @@ def split_command_line(args: Sequence[str]) -> CommandLine:
             line.rest.append(word)
         elif flag in _SWITCHES and equals:
             raise Failure(f"{flag} takes no value.")
-        elif flag in _WITH_VALUE and not equals:
-            if not words:
-                raise Failure(f"{flag} needs a value. Write {flag}=VALUE.")
-            line.own[flag] = words.popleft()
         else:
-            line.own[flag] = value
+            if flag in _WITH_VALUE and not equals:
+                if not words:
+                    raise Failure(f"{flag} needs a value. Write {flag}=VALUE.")
+                value = words.popleft()
+            if flag in _REPEATED and not value:
+                raise Failure(f"{flag} cannot be empty.")
+            earlier = line.each(flag) if flag in _REPEATED else []
+            line.own[flag] = _BETWEEN_REPEATS.join([*earlier, value])
     if line.rest[-1:] == ["--json"] and "--" not in line.rest:
         line.own[line.rest.pop()] = ""
     return line
@@ -98,6 +107,8 @@ def build_request(line: CommandLine) -> tuple[Body, list[str]]:
     """The body of `POST /jobs`, and warnings."""
     options, about_flags, words = read_arguments(line.rest)
     request, warnings = request_for(options, words, line.own, os.environ)
+    if "--software" in line.own:
+        request["software"] = line.own["--software"]
     return request, [*about_flags, *warnings]
 
 

@@ -5,11 +5,12 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from app.cli import display, following, job_views, submission
+from app.cli import display, following, job_views, submission, transfers
 from app.cli.client import Body, Client, connect
 from app.cli.submission import CommandLine
 from app.client.errors import Failure, NoAnswer
 
+_ON_THE_SERVER = (transfers.ON_THE_CLUSTER, "upload:")
 _USAGE = "[FLAGS] [SCRIPT [ARGS]...]"
 _FLAGS = """
 SCRIPT is a file, or - for standard input. Flags come before it, and override its directives. They
@@ -18,6 +19,11 @@ are those of sbatch (-p, -A, -J, -t, -N, -n, -c, --mem, --gres, --array and the 
 \b
   --wrap COMMAND         Run this shell command, with no script.
   -W, --wait             Show the job's output, and exit with its code.
+  --software NAME        Take the OS, image and licence from this application.
+  --input PATH           Upload this file or folder for the job, or name one as
+                         cluster:PATH or upload:ID/NAME. May be repeated.
+  --result PATTERN       Keep the files that match. May be repeated.
+  --stage                Run in a new folder on the node, even with no upload.
   --parsable             Print only the job's id.
   --ignore-pbs           Ignore the script's #PBS lines.
   --idempotency-key KEY  A repeat with the same key makes no second job.
@@ -75,14 +81,20 @@ def _command_line(context: typer.Context) -> CommandLine:
     return line
 
 
-def _request(line: CommandLine) -> Body:
+def _request(client: Client, line: CommandLine, *, uploading: bool = True) -> Body:
     request, warnings = submission.build_request(line)
     display.warn(warnings)
-    return request
+    given = line.each("--input")
+    inputs = [each for each in given if uploading or each.startswith(_ON_THE_SERVER)]
+    if inputs != given:
+        display.warn(["A preview uploads nothing, so it leaves your local inputs out."])
+    staged = "--stage" in line.own or inputs != given
+    return request | transfers.request_fields(client, inputs, line.each("--result"), staged)
 
 
 def _preview(line: CommandLine) -> None:
-    found = connect().post("/jobs/preview", _request(line))
+    client = connect()
+    found = client.post("/jobs/preview", _request(client, line, uploading=False))
     display.warn(found["warnings"])
     if "--json" in line.own:
         display.print_json(found)
@@ -92,19 +104,21 @@ def _preview(line: CommandLine) -> None:
 
 def _send(client: Client, line: CommandLine) -> Body:
     key = submission.idempotency_key(line)
-    headers = {"Idempotency-Key": key}
+    headers, request = {"Idempotency-Key": key}, _request(client, line)
     try:
         response = client.send(
             "POST",
             "/jobs",
-            body=_request(line),
+            body=request,
             headers=headers,
             retry_for_s=submission.RETRY_FOR_S,
         )
     except NoAnswer as error:
+        uploaded = not all(each.startswith(_ON_THE_SERVER) for each in line.each("--input"))
         raise Failure(
             f"{error} The job may exist. To submit it at most once, repeat this command with "
             f"--idempotency-key={key}"
+            + (" and the uploads above as its inputs" if uploaded else "")
         ) from None
     job = client.body_of(response)
     display.warn(job["warnings"])
