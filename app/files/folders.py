@@ -107,6 +107,8 @@ def agent_for(
     reader: Caller | None = None,
 ) -> int:
     """`local` says whether the files are on the server's own node, where that is known."""
+    if (reader or owner).scope == "read":
+        raise Forbidden("A token that can only read cannot open folders, which may hold your keys.")
     named = settings.read(tx).agents
     on_server = not named if local is None else local
     # An agent that is not root runs as one user for everybody, as the `local` node does.

@@ -7,7 +7,8 @@ from datetime import timedelta
 from app.files import orders
 from app.protocol import PIECE_BYTES
 from tests.files.couriers import configure, unzipped, write
-from tests.pages.visitors import Visitor, error_at, words
+from tests.pages.visitors import Visitor, error_at, value_of, words
+from tests.support.rest import Rest
 
 
 def names(user, route="/files", **query):
@@ -76,10 +77,13 @@ def test_a_page_shows_a_users_markup_as_text_and_sends_it_as_an_attachment(couri
     assert visitor.http.get("/files/image", params={"path": "a.svg"}).status_code == 422
     again = visitor.post("/files/content", {"file": ("bin", b"x")}, path="~")
     assert error_at(again, "file") == "bin is there already."
+    assert value_of(visitor.get("/jobs/new", workdir="~/a"), "workdir") == "~/a"
     assert "No such file" in words(visitor.http.get("/files", params={"path": "none"}))
 
 
 def test_with_no_agent_able_to_serve_the_page_says_what_an_admin_must_do(courier, cluster, owner):
+    reader = Rest(cluster.http, owner.post("/tokens", scope="read")["token"])
+    assert "may hold your keys" in reader.refused(403, "GET", "/files")["detail"]
     teammate = Visitor(cluster, "teammate")
     assert "You have no Unix account" in teammate.read("/files")
     courier.nodes.describe(courier.agent, serves_files=True, as_owners=False)

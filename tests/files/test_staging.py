@@ -7,10 +7,12 @@ import pytest
 
 from app import protocol
 from app.files import task
+from app.inventory import slurm_link
 from app.pages.files import request_fields
 from app.pages.forms import Form
 from app.protocol import PIECE_BYTES, name_fault
 from tests.files.couriers import configure, unzipped, upload, write
+from tests.services.test_slurm_cycles import StandIn
 from workers.agent.files import disk
 
 
@@ -68,6 +70,14 @@ def test_a_job_is_staged_where_it_must_be_and_bad_inputs_are_refused(cluster, ow
     assert "not an input" in refusal(owner, inputs=["data.csv"])
     assert "not a plain name" in refusal(owner, results=["/etc/*"])
     assert "Upload it instead" in refusal(owner, inputs=["~/a"], stage=True)
+
+
+def test_slurms_partitions_stage_nothing_and_say_so(make_cluster, monkeypatch):
+    monkeypatch.setattr(slurm_link, "is_root", lambda: False)
+    slurm = StandIn(make_cluster('[slurm]\ndiscover = true\nallow = ["jobs"]'), monkeypatch)
+    slurm.cycle()
+    slurm.admin.patch("/users/admin", unix_name="ann")
+    assert "nothing is staged" in refusal(slurm.admin, partition="main", inputs=["~/a"])
 
 
 def test_the_forms_fields_become_those_of_a_request():
