@@ -15,7 +15,7 @@ _QUESTIONS = re.compile(
     r"/jobs/preview|/fairshare/(calculate|[^/]+/(batch|hardware))|/templates/(draft|[^/]+/fill)"
 )
 """These are POSTs because they have a body. They store nothing."""
-_JOB_WORK = re.compile(r"/jobs(/.*)?|/templates/[^/]+/submit")
+_JOB_WORK = re.compile(r"/jobs(/.*)?|/templates/[^/]+/submit|/files/uploads(/.*)?")
 
 
 def require(caller: Caller, method: str, path: str) -> None:

@@ -1,5 +1,6 @@
 """Tries every route as every kind of caller. A new route fails here until it has a rule."""
 
+import re
 from functools import partial
 
 import pytest
@@ -145,7 +146,7 @@ def test_a_token_of_narrow_scope_is_refused_every_change_outside_it(scene):
     ]
     through = {r for r in changes if scene.send(r, "read").status_code != 403}
     assert {route.removeprefix("POST /api/v1") for route in through} == QUESTIONS
-    job_work = {route for route in changes if "/v1/jobs" in route or route.endswith("/submit")}
+    job_work = {route for route in changes if re.search("/v1/jobs|/submit$|/uploads", route)}
     beyond_jobs = sorted(set(changes) - through - job_work)
     assert [route for route in beyond_jobs if scene.send(route, "jobs").status_code != 403] == []
     assert scene.everything_stored() == before
