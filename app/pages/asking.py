@@ -1,5 +1,6 @@
 """Forms that are declared as lists of settings, and drawn by `templates/parts/asking.html`."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -52,9 +53,20 @@ def entered(groups: Groups, form: Form) -> dict[str, Any]:
     return {ask.key: _read(ask, texts[ask.key]) for ask in each_ask(groups) if ask.key in texts}
 
 
-def altered(groups: Groups, form: Form, settings: Mapping[str, Any]) -> set[str]:
-    """The keys of the fields that no longer say what the settings do."""
-    return {key for key, text in shown(groups, settings).items() if form[key].strip() != text}
+def opened(groups: Groups, settings: Mapping[str, Any]) -> dict[str, str]:
+    """A new form's values, with a mark of each that lets `altered` tell what was touched."""
+    texts = shown(groups, settings)
+    return texts | {"opened": " ".join(_mark(*each) for each in texts.items())}
+
+
+def altered(groups: Groups, form: Form) -> set[str]:
+    """Saving only these keeps what someone else changed while the form was open."""
+    marks = set(form["opened"].split())
+    return {key for key in keys(groups) if _mark(key, form[key]) not in marks}
+
+
+def _mark(key: str, text: str) -> str:
+    return hashlib.sha256(f"{key}={text.strip()}".encode(errors="replace")).hexdigest()[:12]
 
 
 def _written(ask: Ask, value: Any) -> str:

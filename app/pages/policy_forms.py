@@ -57,8 +57,7 @@ def edit_part(
         current = versions.in_force(tx)
         present = _settings_of(current.policy.model_dump(mode="json"), part, entry)
         if request.method == "GET" or form["remove"]:
-            form.values = asking.shown(groups, present)
-        form.values["version"] = str(current.version)
+            form.values = asking.opened(groups, present) | {"version": str(current.version)}
         named = f"{part.noun[:1].upper()}{part.noun[1:]} {entry}" if entry else f"New {part.noun}"
         return render(
             request,
@@ -108,10 +107,10 @@ def _in_brief(part: Part, settings: Settings) -> str:
 def _save(tx: Tx, caller: Caller, part: Part, entry: str, form: Form) -> None:
     tx.lock(QUEUE_LOCK)
     current = versions.in_force(tx)
-    if form["version"] != str(current.version):
+    if entry and part.table == ("limits",) and form["version"] != str(current.version):
         raise Conflict(
-            f"Version {current.version} came into force while you were editing. "
-            "Look at it, and then save again to put this on top of it."
+            f"Version {current.version} came into force while you were editing, and may number "
+            "the limits differently. Open this limit again from the list."
         )
     policy = current.policy.model_dump(mode="json")
     settings = _settings_of(policy, part, entry)
@@ -121,7 +120,7 @@ def _save(tx: Tx, caller: Caller, part: Part, entry: str, form: Form) -> None:
         )
     if not form["remove"]:
         typed = asking.entered(part.groups, form)
-        for key in asking.altered(part.groups, form, settings):
+        for key in asking.altered(part.groups, form):
             _set(settings, key, typed.get(key))
     if (new := _validated(policy, part)) != current.policy:
         versions.adopt(tx, caller, new)

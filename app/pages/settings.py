@@ -95,7 +95,7 @@ def edit_nodes(request: Request, caller: Who, db: Db, form: Posted, names: str =
     if request.method == "POST":
         with form.checking(*asking.keys(groups), aliases=FILE_KEYS), db.write() as tx:
             entry = NodeEntry.model_validate({"names": names, **asking.entered(groups, form)})
-            if changes := _changes(groups, form, first, entry.spec()):
+            if changes := _changes(groups, form, entry.spec()):
                 occupancy.change_nodes(tx, caller, chosen, NodeChange(**changes))
             return _saved("/settings/nodes", names)
     note = f"This shows {chosen[0]}. What you alter changes on all {len(chosen):,} nodes."
@@ -141,7 +141,7 @@ def edit_partition(
                 load.remove_partition(tx, caller, name)
                 return redirect(link("/settings/partitions", removed=name))
             entry = PartitionEntry.model_validate({"name": name, **asking.entered(groups, form)})
-            if changes := _changes(groups, form, old, entry.spec()):
+            if changes := _changes(groups, form, entry.spec()):
                 partitions.change_partition(tx, caller, name, PartitionChange(**changes))
             return _saved("/settings/partitions", name)
     with db.read() as tx:
@@ -180,7 +180,7 @@ def edit_account(request: Request, caller: Who, db: Db, form: Posted, name: Line
     if request.method == "POST":
         with form.checking(*asking.keys(groups)), db.write() as tx:
             entry = AccountEntry.model_validate({"name": name, **asking.entered(groups, form)})
-            if changes := _changes(groups, form, old, entry.spec(zone)):
+            if changes := _changes(groups, form, entry.spec(zone)):
                 accounts.change_account(tx, caller, name, AccountChange(**changes))
             return _saved("/settings/accounts", name)
     with db.read() as tx:
@@ -202,8 +202,8 @@ def _by_file_key(spec: BaseModel) -> Mapping[str, Any]:
     return {FILE_KEYS.get(field, field): value for field, value in spec.model_dump().items()}
 
 
-def _changes(groups: Groups, form: Form, old: BaseModel, new: BaseModel) -> dict[str, Any]:
-    keys = asking.altered(groups, form, _by_file_key(old))
+def _changes(groups: Groups, form: Form, new: BaseModel) -> dict[str, Any]:
+    keys = asking.altered(groups, form)
     return {field: value for field, value in new if FILE_KEYS.get(field, field) in keys}
 
 
@@ -224,6 +224,6 @@ def _form(
     removal: str | None = None,
 ) -> Response:
     if present and (request.method == "GET" or form["remove"]):
-        form.values = asking.shown(groups, _by_file_key(present))
+        form.values = asking.opened(groups, _by_file_key(present))
     facts = {"title": title, "groups": groups, "back": back, "note": note, "removal": removal}
     return render(request, tx, "settings_form.html", form, None, **facts)

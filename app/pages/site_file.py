@@ -1,6 +1,8 @@
 """What would this site file change?"""
 
 import hashlib
+import json
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
@@ -70,5 +72,7 @@ def _decoded(data: bytes) -> str:
 
 def _page(request: Request, db: Database, form: Form, found: Applied | None = None) -> Response:
     with db.read() as tx:
-        seen = found and _digest(found)
-        return render(request, tx, "settings_file.html", form, found=found, seen=seen)
+        seen, written = found and _digest(found), partial(json.dumps, ensure_ascii=False)
+        return render(
+            request, tx, "settings_file.html", form, found=found, seen=seen, written=written
+        )

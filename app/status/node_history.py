@@ -28,7 +28,7 @@ _SERVICES = {
     "down": ("Marked down", None),
 }
 _NOT_IN_PERIODS = {"node.pin": "Pinned to its OS", "node.unpin": "Unpinned"}
-_SWITCH_ENDS = {"verified": "was done", "failed": "failed"}
+_SWITCH_ENDS = {"verified": "done", "failed": "failed"}
 
 
 class _Found(NamedTuple):
@@ -154,11 +154,11 @@ def _of_switches(tx: Tx, node: Record, below: int) -> Iterator[_Found]:
     """A plan asks for many that it drops before they begin, which did nothing to the node."""
     real = or_(switches.c.began_at.is_not(None), switches.c.requested_by.is_not(None))
     for row in _backwards(tx, select(switches).where(switches.c.node_id == node.id, real), below):
-        end = "is under way" if row.live else _SWITCH_ENDS.get(row.state, "was dropped")
+        end = "under way" if row.live else _SWITCH_ENDS.get(row.state, "dropped")
         event = NodeEvent(
             at=row.began_at or row.requested_at,
             kind="switch",
-            what=f"A switch from {row.from_os.title()} to {row.to_os.title()} {end}",
+            what=f"Switch from {row.from_os.title()} to {row.to_os.title()}: {end}",
             reason=" ".join(filter(None, (row.cause, row.problem))),
             by=row.requested_by,
         )

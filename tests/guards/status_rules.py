@@ -32,7 +32,6 @@ _FORMS = {
     "/settings/announcements": Rule(ADMIN, body={"text": "Hello"}),
 }
 _LISTS = ("", "/nodes", "/partitions", "/accounts", "/policy", "/site.toml")
-_POLICY_FORM = {"name": "new"}
 PAGES = (
     _ALIKE
     | {f"{method} {path}": rule for path, rule in _FORMS.items() for method in ("GET", "POST")}
@@ -45,13 +44,11 @@ PAGES = (
         "POST /setup/job": Rule(ADMIN),
         "POST /settings/announcements/{id}/end": Rule(ADMIN, {"id": 1}),
         "GET /settings/policy/{slug}": Rule(ADMIN, {"slug": "qos"}),
-        "POST /settings/policy/{slug}": Rule(ADMIN, {"slug": "qos"}, _POLICY_FORM),
+        "POST /settings/policy/{slug}": Rule(ADMIN, {"slug": "qos"}, {"name": "new"}),
     }
 )
 
 
 def set_scene(cluster):
-    admin = cluster.as_user("admin")
-    admin.post("/announcements", text="Later", shown_from="2040-01-01")
-    _POLICY_FORM["version"] = admin.get("/policy")["version"]
+    cluster.as_user("admin").post("/announcements", text="Later", shown_from="2040-01-01")
     return {}

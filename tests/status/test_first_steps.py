@@ -1,19 +1,17 @@
 import html
 import re
 import shlex
-import subprocess
-import sys
 from contextlib import closing
-from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.cli.shell import Shell
 from tests.pages.visitors import Visitor, error_at, value_of, words
 from tests.support.cluster import Agent
-from tests.support.live import clean_environment, live_site
-from tests.support.servers import kill_tree
+from tests.support.live import clean_environment
+from tests.support.production import Production
+from tests.support.rest import Rest
+from tests.support.servers import Redis
 from tests.support.waiting import until
 
 EMPTY = '[site]\nname = "New"\n'
@@ -56,40 +54,40 @@ def test_a_job_on_a_simulated_node_does_not_finish_the_steps(cluster, admin):
     assert (steps["next"], steps["node"], steps["finished"]) == ("job", "here", False)
 
 
-@pytest.mark.long
-def test_an_empty_site_leads_to_a_job_on_a_real_agent(request, backend, tmp_path):
+@pytest.fixture
+def new_site(postgres, tmp_path):
+    """After `fairgate init`, with beat and each worker in a process of its own."""
     with (
-        live_site(request, backend, tmp_path, site=EMPTY) as site,
-        closing(httpx.Client(base_url=site.url, trust_env=False)) as browser,
+        closing(Redis()) as redis,
+        closing(Production(tmp_path, postgres.new_database(), redis.url)) as site,
     ):
-        link = site.link_for("admin")
-        browser.post(link, data={"csrf_token": value_of(browser.get(link), "csrf_token")})
-        form = {"csrf_token": value_of(browser.get("/setup"), "csrf_token")}
-        enrolled = [browser.post("/setup", data=form | step) for step in STEPS][-1]
-
-        token_file = tmp_path / "agent.token"
-        token_file.touch(0o600)
-        token_file.write_text(copyable(enrolled, "new-token"))
-        typed = copyable(enrolled, "start-agent").replace("/etc/fairgate", str(tmp_path))
-        program, *flags = shlex.split(typed)
-        # So that it needs neither root nor a Unix user, and keeps to the test's folder.
-        flags += ["--as-self", "--state-dir", str(tmp_path / "state")]
-        command = [Path(sys.executable).with_name(program), *flags]
-        agent = subprocess.Popen(command, env=clean_environment(), cwd=tmp_path)
-        try:
-            until(lambda: "n1 is up" in words(browser.get("/setup")), "the node to come up")
-            browser.post("/setup/job", data=form)
-            until(lambda: "is set up" in words(browser.get("/setup")), "the job to complete")
-            assert site.admin.output({"id": 1}).startswith("Hello from ")
-            until(lambda: site.admin.get("/status")["ok"], "every worker's pulse")
-            _try_the_commands(Shell(tmp_path, {}), site)
-        finally:
-            kill_tree(agent.pid)
-            agent.wait()
+        site.run("fairgate", "init")
+        site.admin = Rest(site.http, (site.data / "admin.token").read_text().strip())
+        site.start()
+        yield site
 
 
-def _try_the_commands(bare, site):
-    shell = bare.having(FAIRGATE_URL=site.url, FAIRGATE_TOKEN=site.admin.token)
+@pytest.mark.long
+def test_an_empty_site_leads_to_a_job_on_a_real_agent(new_site):
+    site, browser = new_site, new_site.http
+    browser.post(site.admin.post("/users/admin/sign-in-link")["url"])
+    form = {"csrf_token": value_of(browser.get("/setup"), "csrf_token")}
+    enrolled = [browser.post("/setup", data=form | step) for step in STEPS][-1]
+
+    token_file = site.folder / "agent.token"
+    token_file.touch(0o600)
+    token_file.write_text(copyable(enrolled, "new-token"))
+    typed = copyable(enrolled, "start-agent").replace("/etc/fairgate", str(site.folder))
+    # So that it needs neither root nor a Unix user, and keeps to the test's folder.
+    own = ["--as-self", "--state-dir", site.folder / "state", "--work-dir", site.folder / "work"]
+    site.add("agent", [*shlex.split(typed), *own], clean_environment())
+    until(lambda: "n1 is up" in words(browser.get("/setup")), "the node to come up")
+    browser.post("/setup/job", data=form)
+    until(lambda: "is set up" in words(browser.get("/setup")), "the job to complete")
+
+    assert site.admin.output({"id": 1}).startswith("Hello from ")
+    until(lambda: site.admin.get("/status")["ok"], "every worker's pulse")
+    shell = Shell(site.folder, {"FAIRGATE_URL": site.url, "FAIRGATE_TOKEN": site.admin.token})
     for command, said in [
         ("status", "Worker for bulk"),
         ("node history n1", "Came up in Linux"),

@@ -88,7 +88,7 @@ def test_a_nodes_history_has_its_switches_and_the_jobs_that_ran_there(make_clust
     cluster.settle()
 
     by = {each["what"]: each["by"] for each in admin.items("/nodes/qg01/history")}
-    assert by["A switch from Linux to Windows was done"] == "admin"
+    assert by["Switch from Linux to Windows: done"] == "admin"
     assert "Changed OS from Linux to Windows" in by
     runs = [(run["name"], run["state"]) for run in admin.items("/nodes/qg01/jobs", limit=1)]
     assert runs == [("second", "running"), ("first", "completed")]

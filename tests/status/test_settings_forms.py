@@ -1,8 +1,10 @@
+import re
 import typing
 from html.parser import HTMLParser
 
 from pydantic import BaseModel
 
+from app.identity.schemas import UserSpec
 from app.inventory.schemas import SiteSpec
 from app.pages import asking
 from app.pages.policy_fields import PARTS
@@ -54,6 +56,7 @@ def test_every_key_of_the_site_file_has_a_field(visitor):
         (PartitionEntry, "/settings/partitions/edit?name=cpu", {"name"}),
         (AccountEntry, "/settings/accounts/new", set()),
         (AccountEntry, "/settings/accounts/edit?name=lab", {"name"}),
+        (UserSpec, "/people/users/owner", {"name", "disabled"}),  # the second is a button
         (StorageTierSpec, "/storage/tiers", set()),
     ]:
         keys = {renamed.get(key, key) for key in model.model_fields}
@@ -71,6 +74,13 @@ def test_every_setting_of_the_policy_has_a_field():
     assert asked == set(leaves(Policy))
 
 
+def test_every_link_of_the_hub_leads_to_a_page(visitor):
+    admin = visitor("admin")
+    links = re.findall(r'class="panel" href="([^"]+)"', admin.get("/settings").text)
+    assert len(links) > 15
+    assert [path for path in links if admin.http.get(path).status_code != 200] == []
+
+
 def test_forms_that_are_saved_as_they_came_change_nothing(admin, visitor):
     admin.patch("/accounts/lab", expires_at="2040-01-31T05:00:00Z")
     before = admin.get("/site/export"), admin.get("/policy")["version"]
@@ -80,6 +90,15 @@ def test_forms_that_are_saved_as_they_came_change_nothing(admin, visitor):
     ):
         saved(visitor("admin"), f"/settings/{path}")
     assert (admin.get("/site/export"), admin.get("/policy")["version"]) == before
+
+
+def test_a_form_keeps_what_was_changed_while_it_was_open(admin, visitor):
+    user, path = visitor("admin"), "/settings/accounts/edit?name=other"
+    opened = Fields(user.get(path)).sent
+    admin.patch("/accounts/other", members=["outsider", "student"])
+    user.post(path, **opened | {"shares": "3"})
+    other = admin.get("/accounts/other")
+    assert (other["shares"], other["members"]) == (3, ["outsider", "student"])
 
 
 def test_a_site_is_built_and_changed_by_forms(admin, visitor):

@@ -1,0 +1,3 @@
+import { goToError } from "./editor.js";
+
+goToError(document.querySelector("#field-text"));
