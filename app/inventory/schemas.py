@@ -1,7 +1,7 @@
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from app.formats import bmc, hostlist
 from app.platform.errors import suggest
@@ -58,6 +58,8 @@ Gpus = Annotated[int, Field(ge=0, le=MAX_GPUS)]
 
 
 class SiteSpec(Input):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"timezone": "Europe/London"}]})
+
     name: Annotated[Line, Field(min_length=1)] = "Fairgate"
     timezone: ZoneName = "UTC"
     currency: Annotated[str, matching("[A-Z]{3}", "give a three-letter code such as USD")] = "USD"

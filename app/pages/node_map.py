@@ -18,8 +18,9 @@ from app.web.context import Db
 
 router = APIRouter()
 
-PAGE_SIZE = 72
-"""A site with more nodes is shown by partition until one is chosen."""
+DRAWN_WHOLE = 96
+"""A site with more nodes is shown by partition until one is chosen, and then page by page."""
+PAGE_SIZE = 36
 _HUES = 10
 _MOST_PIECES = 32
 
@@ -64,9 +65,10 @@ def show_map(
     narrowed = chosen != NodeFilter()
     with db.read() as tx:
         sums = summary.summarise(tx, chosen)
-        drilled = narrowed or cursor is not None
-        drawn = sums.total.nodes and (drilled or sums.total.nodes <= PAGE_SIZE)
-        page = occupancy.list_nodes(tx, chosen, PAGE_SIZE, cursor) if drawn else None
+        few = sums.total.nodes <= DRAWN_WHOLE
+        page = None
+        if sums.total.nodes and (few or narrowed or cursor is not None):
+            page = occupancy.list_nodes(tx, chosen, DRAWN_WHOLE if few else PAGE_SIZE, cursor)
         labs = sorted(standing.load(tx))
         tiles = [_tile(node) for node in page.items] if page else []
         return render(

@@ -91,8 +91,8 @@ def test_a_site_with_nothing_in_it_says_what_to_do_next(make_cluster):
         "/": "No partition is open to you",
         "/jobs": "Submit a script",
         "/jobs/new": "no partition yet",
-        "/partitions": "fairgate site apply",
-        "/nodes": "fairgate site apply",
+        "/partitions": "Take the first steps",
+        "/nodes": "Take the first steps",
         "/usage": "Choose another period",
     }.items():
         assert advice in admin.read(path)

@@ -39,6 +39,7 @@ def test_each_gpu_on_the_map_names_its_job_and_lab(cluster, visitor):
 
 
 def test_a_large_site_is_shown_by_partition_and_then_page_by_page(visitor, monkeypatch):
+    monkeypatch.setattr(node_map, "DRAWN_WHOLE", 1)
     monkeypatch.setattr(node_map, "PAGE_SIZE", 1)
     user = visitor("owner")
 

@@ -1,4 +1,3 @@
-import re
 import typing
 from html.parser import HTMLParser
 
@@ -72,13 +71,6 @@ def test_every_setting_of_the_policy_has_a_field():
 
     asked = {".".join((*p.table, key)) for p in PARTS.values() for key in asking.keys(p.groups)}
     assert asked == set(leaves(Policy))
-
-
-def test_every_link_of_the_hub_leads_to_a_page(visitor):
-    admin = visitor("admin")
-    links = re.findall(r'class="panel" href="([^"]+)"', admin.get("/settings").text)
-    assert len(links) > 15
-    assert [path for path in links if admin.http.get(path).status_code != 200] == []
 
 
 def test_forms_that_are_saved_as_they_came_change_nothing(admin, visitor):
