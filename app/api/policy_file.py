@@ -10,6 +10,7 @@ from app.inventory.nodes import QUEUE_LOCK
 from app.platform.database import Tx
 from app.platform.errors import Conflict
 from app.platform.schemas import Input
+from app.platform.tables import MAX_ID
 from app.policy import versions
 from app.site import applying, snapshot
 from app.site.document import MAX_FILE_BYTES, read_policy_file
@@ -27,7 +28,7 @@ class PolicyFile(BaseModel):
 class PolicyEdit(Input):
     file: Annotated[str, Field(max_length=MAX_FILE_BYTES)]
     """TOML, as in a site file."""
-    version: int | None = None
+    version: Annotated[int, Field(ge=0, le=MAX_ID)] | None = None
     """The version that was edited. If another is in force by now, the answer is 409."""
 
     model_config = Input.model_config | {

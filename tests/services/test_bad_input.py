@@ -52,7 +52,7 @@ def operations(cluster):
 
 
 def filled(path, value=None):
-    path = path if value else path.replace("{step}", "reject")
+    path = path if value else path.replace("{step}", "reject").replace("{provider}", "oidc")
     return re.sub(r"\{\w+\}", value or SUBJECTS.get(path.split("/")[1], "999"), path)
 
 
