@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from app.files.orders import PIECES_AHEAD
 from tests.agent.node import ROOT
 from tests.cli.shell import Shell
 from tests.files.couriers import unzipped, upload
@@ -97,6 +98,18 @@ def test_each_user_reads_and_writes_with_their_own_unix_rights(real):
     assert "uid 1" in outsider.refused(403, "GET", "/files")["detail"]
 
 
+def test_a_stalled_download_holds_a_few_pieces_and_an_abandoned_one_none(real):
+    with (real.home / "sparse").open("wb") as file:
+        file.truncate(10**12)
+    relay, token = real.site.data / "blobs/relay", {"Authorization": f"Bearer {real.owner.token}"}
+    with real.site.http.stream("GET", "/api/v1/files/content?path=sparse", headers=token) as sent:
+        assert sent.headers["content-length"] == str(10**12)
+        until(lambda: len(list(relay.glob("*/*"))) >= PIECES_AHEAD, "the agent to get ahead")
+        real.owner.get("/files")
+        assert len(list(relay.glob("*/*"))) <= PIECES_AHEAD
+    until(lambda: not list(relay.iterdir()), "the pieces to go")
+
+
 def test_a_job_ends_only_once_a_restarted_agent_has_sent_its_results(real):
     owner, gate, data = real.owner, real.cast.folder / "gate", os.urandom(5 << 20)
     owner.call("PUT", "/files/content", params={"path": "data"}, content=data)
@@ -133,8 +146,8 @@ def test_the_command_moves_files_both_ways(real, tmp_path):
     assert (tmp_path / "a").read_bytes() == data
     assert "5.24 MB" in shell.out("files", "ls")
     with real.node():
-        job = real.owner.submit("cp -r in out", inputs=[shell.out("files", "upload", "in").strip()])
-        real.owner.wait(job)
+        flags = ["--input", "in", "--input=cluster:~/a", "--result", "out"]
+        job = shell.json("submit", "--wait", *flags, "--wrap", "cmp a in/sub/a && cp -r in out")
     shell.out("results", job["id"], "--to", "got")
     shell.out("results", job["id"], "out", "--zip", "got.zip")
     assert (tmp_path / "got/out/sub/a").read_bytes() == data
