@@ -85,3 +85,15 @@ def test_the_form_follows_the_script_except_where_it_was_edited(owner, visitor):
     assert "overrides the script’s CPUs (1)" in words(form)  # noqa: RUF001
     browser.post("/jobs/new", **typed)
     assert {"time_limit_s": 540, "cpus": 3, "gpus": 0}.items() <= owner.job(1).items()
+
+
+def test_the_forms_files_reach_the_job_and_come_back_with_it(owner, visitor):
+    browser = visitor("owner")
+    typed = {"workdir": "/lab/run", "inputs": "~/a\n/lab/b", "results": "*.png"}
+    browser.post("/jobs/new", script="true", **typed)
+    wanted = {"workdir": "/lab/run", "inputs": ["~/a", "/lab/b"], "results": ["*.png"]}
+    for job in (owner.job(1), owner.post("/jobs/1/again")):
+        assert wanted.items() <= job.items()
+    form = browser.get("/jobs/new", again=1)
+    assert value_of(form, "workdir") == "/lab/run"
+    assert ">~/a\n/lab/b</textarea>" in form.text
