@@ -46,10 +46,11 @@ _JOBS = (
     .join(users, users.c.id == _j.user_id)
     .join(accounts, accounts.c.id == _j.account_id)
 )
+# The `+ 0` keeps PostgreSQL from walking back through all the jobs' events by their ids.
 _BEFORE = (
     select(_earlier.state)
-    .where(_earlier.job_id == _e.job_id, _earlier.id < _e.id)
-    .order_by(_earlier.id.desc())
+    .where(_earlier.job_id == _e.job_id, _earlier.id + 0 < _e.id)
+    .order_by((_earlier.id + 0).desc())
     .limit(1)
     .scalar_subquery()
 )
