@@ -4,10 +4,11 @@ from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from app.api.access import Cursor, Limit, Who
-from app.files import folders, results, uploads
+from app.files import folders, results, settings, uploads
 from app.files.schemas import (
     MAX_PATH_CHARS,
     MAX_SIZE_BYTES,
+    FilesSpec,
     Folder,
     Folders,
     Listing,
@@ -20,7 +21,7 @@ from app.files.schemas import (
 from app.platform.schemas import DEFAULT_LIMIT, Page
 from app.platform.tables import MAX_ID
 from app.web import downloads, shelves
-from app.web.context import Ctx
+from app.web.context import Ctx, Db
 
 router = APIRouter(tags=["files"])
 
@@ -167,3 +168,18 @@ def delete_results(id: Job, caller: Who, context: Ctx) -> None:
     with context.database.write() as tx:
         keys = results.remove(tx, caller, id)
     context.blobs.delete(*keys)
+
+
+@router.get("/settings/files")
+def get_file_settings(caller: Who, db: Db) -> FilesSpec:
+    """For admins: who serves people's folders, and how much is kept for them."""
+    with db.read() as tx:
+        return settings.get(tx, caller)
+
+
+@router.put("/settings/files")
+def set_file_settings(spec: FilesSpec, caller: Who, db: Db) -> FilesSpec:
+    """For admins. A setting that is left out goes back to its default."""
+    with db.write() as tx:
+        settings.save(tx, caller, spec)
+        return spec

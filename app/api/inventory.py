@@ -1,6 +1,5 @@
 from fastapi import APIRouter
 
-from app.api import audit_log
 from app.api.access import Cursor, Limit, Who
 from app.formats import hostlist
 from app.inventory import nodes, partitions
@@ -19,7 +18,6 @@ from app.scheduling.schemas import NodeFilter, NodeState, NodeView, PartitionVie
 from app.web.context import Db
 
 router = APIRouter(tags=["inventory"])
-router.include_router(audit_log.router)
 
 
 @router.get("/nodes")

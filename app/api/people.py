@@ -4,12 +4,11 @@ from fastapi import APIRouter, Path, Query, Request
 
 from app.api.access import Cursor, Limit, Who
 from app.directory import signing_in
-from app.identity import accounts, audit, passwords, tokens, users
+from app.identity import accounts, passwords, tokens, users
 from app.identity.schemas import (
     AccountChange,
     AccountSpec,
     AccountView,
-    AuditView,
     IssuedToken,
     NewToken,
     NewUser,
@@ -141,12 +140,3 @@ def change_account(name: str, change: AccountChange, caller: Who, db: Db) -> Acc
     """Fields that are left out stay as they are."""
     with db.write() as tx:
         return accounts.change_account(tx, caller, name, change)
-
-
-@router.get("/audit")
-def list_audit_entries(
-    caller: Who, db: Db, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
-) -> Page[AuditView]:
-    """Privileged changes, newest first."""
-    with db.read() as tx:
-        return audit.list_entries(tx, caller, limit, cursor)

@@ -30,7 +30,7 @@ def register(cli: typer.Typer) -> None:
 
 
 def inbox(as_json: Json = False) -> None:
-    """List the emergencies, proposals and requests for storage that wait for your answer."""
+    """List what waits for your answer: emergencies, proposals, and requests to join or to store."""
 
     def write(page: Body) -> None:
         rows = [

@@ -16,7 +16,7 @@ from app.inventory.models import agents
 from app.inventory.nodes import LOCAL_AGENT
 from app.jobs import unix_names
 from app.platform.database import Tx
-from app.platform.errors import Forbidden, Invalid, Refusal, Unavailable
+from app.platform.errors import Conflict, Forbidden, Invalid, Refusal, Unavailable
 from app.protocol import NOT_TEXT
 from app.storage import layout
 
@@ -117,13 +117,13 @@ def agent_for(
     rows = tx.run(query.where(agents.c.token_digest.is_not(None)).order_by(agents.c.id)).all()
     able = [row for row in rows if row.machine and row.machine.get("serves_files")]
     if not able and named and not on_server:
-        raise Unavailable(
+        raise Conflict(
             f"No agent serves people's folders yet. An admin must enrol {' or '.join(named)}, "
             "and start it as root with --serve-files."
         )
     if not (able := [row for row in able if row.machine["as_owners"] or may_share]):
         if on_server or not named:
-            raise Unavailable(_SET_UP)
+            raise Conflict(_SET_UP)
         raise Forbidden("Only admins may use an agent that runs with --as-self. It must be root.")
     since = tx.now - timedelta(seconds=silence_s)
     if not (heard := [row for row in able if row.last_seen_at and row.last_seen_at >= since]):

@@ -41,6 +41,10 @@ class FilesSpec(Input):
     user_quota: WrittenSize = 200 * 10**9
     """Of all that the server keeps for one user."""
 
+    model_config = Input.model_config | {
+        "json_schema_extra": {"examples": [{"agents": ["login"], "folders": ["/scratch/{user}"]}]}
+    }
+
 
 class Folder(BaseModel):
     name: str

@@ -15,6 +15,11 @@ def read(tx: Tx) -> FilesSpec:
     return FilesSpec.model_validate(staging.stored_settings(tx))
 
 
+def get(tx: Tx, caller: Caller) -> FilesSpec:
+    caller.require_admin("see how files are served")
+    return read(tx)
+
+
 def save(tx: Tx, caller: Caller, spec: FilesSpec) -> None:
     caller.require_admin("change how files are served")
     own = [each.name for each in catalog.load(tx).partitions_of("fairgate")]

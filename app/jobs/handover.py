@@ -24,7 +24,17 @@ from app.inventory import catalog, slurm_link
 from app.inventory.catalog import Catalog
 from app.inventory.models import Partition
 from app.inventory.slurm_link import SLURM
-from app.jobs import admission, applications, lookup, origin, routing, shaping, terms, unix_names
+from app.jobs import (
+    admission,
+    applications,
+    lookup,
+    origin,
+    routing,
+    shaping,
+    staging,
+    terms,
+    unix_names,
+)
 from app.jobs.admission import Admitted, ForSlurm
 from app.jobs.fitting import Fit
 from app.jobs.reading import Reading
@@ -60,6 +70,10 @@ FLAGS = {
 _GPU_FLAGS = {"gpus": "--gres=gpu:", "gpus_per_job": "--gpus=", "gpus_per_task": "--gpus-per-task="}
 _PBS_LINE = re.compile(r"^#PBS\s", re.MULTILINE)
 _NAMED_JOB = re.compile(r"(?<![\w+])(slurm:)?([0-9]{1,18})")
+_SLURMS_IDS = (
+    "In a directive for one of Slurm's partitions, a dependency names Slurm's job ids. "
+    "Write afterok:slurm:42 to say so, or use the dependency field for Fairgate's ids."
+)
 
 
 def admit(tx: Tx, caller: Caller, reading: Reading) -> Admitted:
@@ -92,6 +106,8 @@ def _admit(
     array = reading.parse("array", parse_array)
     count = len(array.indexes) if array else 1
     reading.warnings.clear()  # they are about what Fairgate would make of a directive
+    if "dependency" in reading.lines and re.search(r"(?<!slurm):[0-9]", options.dependency or ""):
+        reading.warnings.append(_SLURMS_IDS)
     terms.check_budgets(tx, reading, standing, rate and rate * (shape.time_limit_s or inf) * count)
     now = tx.now.astimezone(site.zone)
     submit_dir, workdir = origin.folders(reading, "linux")
@@ -121,7 +137,7 @@ def _admit(
         queue_limits=[],
         options=asked,
         script=reading.script,
-        resolved=resolved,
+        resolved=staging.for_slurm(reading, resolved),
         shape=shape,
         node_kinds=(node,),
         units_per_s=rate,
@@ -188,10 +204,10 @@ def _flags(tx: Tx, reading: Reading, resolved: ResolvedJob) -> Iterator[str]:
         yield "--exclusive"
     if "requeue" in given:
         yield "--requeue" if options.requeue else "--no-requeue"
-    if options.dependency and "dependency" in given:
-        is_field = "dependency" not in reading.lines
-        named = _in_slurms_ids(tx, reading) if is_field else options.dependency
-        yield f"--dependency={named}"
+    if options.dependency and "dependency" not in reading.lines:
+        yield f"--dependency={_in_slurms_ids(tx, reading)}"
+    elif options.dependency:
+        yield f"--dependency={options.dependency.replace(f':{SLURM}:', ':')}"
 
 
 def _slurms_accounts(tx: Tx) -> dict[str, object]:

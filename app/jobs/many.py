@@ -89,7 +89,7 @@ def choose(
 ) -> tuple[list[str], list[Outcome]]:
     """References for `control`, with an array as one wherever that means the same, and the
     arrays that were named in vain."""
-    suited = [*views._conditions(chosen), jobs.c.state.in_(APPLIES_TO[asked.action])]
+    suited = [*views.conditions_of(chosen), jobs.c.state.in_(APPLIES_TO[asked.action])]
     if asked.up_to_id:
         suited.append(jobs.c.id <= asked.up_to_id)
     unsuited: list[str] = []

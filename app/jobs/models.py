@@ -141,6 +141,7 @@ class Dependent(SQLModel, table=True):
 
 class JobEvent(SQLModel, table=True):
     __tablename__ = "job_events"
+    __table_args__ = ({"sqlite_autoincrement": True},)  # the event stream resumes by id
 
     id: int = serial()
     job_id: int = reference("jobs.id", index=True)
@@ -217,7 +218,10 @@ class Attempt(SQLModel, table=True):
 
 class AllocationRow(SQLModel, table=True):
     __tablename__ = "allocations"
-    __table_args__ = (partial_index("ix_allocations_live", "live", "node_id"),)
+    # With the sizes, so that the map of a large site is summed from the index alone.
+    __table_args__ = (
+        partial_index("ix_allocations_live", "live", "node_id", "millicpus", "memory_mb", "live"),
+    )
 
     attempt_id: int = reference("attempts.id", primary_key=True)
     position: int = Field(primary_key=True)

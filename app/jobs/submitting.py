@@ -87,8 +87,6 @@ def _admit(tx: Tx, submit: Submit, script: Script, alike: Hashable) -> Admitted:
     asked = reading.read(submit.request, script)
     name = asked.options.name
     first = tx.once((alike, bool(name)), lambda: handover.admit(tx, submit.caller, asked))
-    if first.for_slurm:
-        first = replace(first, resolved=staging.for_slurm(asked, first.resolved))
     if name in (None, first.resolved.name):
         return first
     resolved = first.resolved.model_copy(update={"name": name})

@@ -87,7 +87,7 @@ def list_jobs(
     tx: Tx, caller: Caller, chosen: JobFilter, limit: int, cursor: str | None = None
 ) -> Page[JobView]:
     """Newest first."""
-    query = _JOBS.where(*_conditions(chosen)).order_by(jobs.c.id.desc()).limit(limit + 1)
+    query = _JOBS.where(*conditions_of(chosen)).order_by(jobs.c.id.desc()).limit(limit + 1)
     if cursor:
         query = query.where(jobs.c.id < number_cursor(cursor))
     rows, following = page_of(readable_rows(tx, query, jobs.c.id), limit, lambda row: row.id)
@@ -99,7 +99,7 @@ def list_folded(
 ) -> Page[JobView]:
     """Like `list_jobs`, but the last matching task of an array stands for all of it."""
     before = number_cursor(cursor) if cursor else None
-    newest = arrays.newest_of_each(tx, _conditions(chosen), limit + 1, before)
+    newest = arrays.newest_of_each(tx, conditions_of(chosen), limit + 1, before)
     firsts, following = page_of(list(newest), limit, lambda first_id: first_id)
     query = _JOBS.where(jobs.c.id.in_([newest[each] for each in firsts]))
     rows = readable_rows(tx, query.order_by(jobs.c.id.desc()), jobs.c.id)
@@ -115,7 +115,7 @@ def count_tasks(tx: Tx, some: Sequence[JobView]) -> None:
 
 
 def count_by_state(tx: Tx, chosen: JobFilter) -> dict[str, int]:
-    query = select(jobs.c.state, func.count()).where(*_conditions(chosen)).group_by(jobs.c.state)
+    query = select(jobs.c.state, func.count()).where(*conditions_of(chosen)).group_by(jobs.c.state)
     return {state: count for state, count in tx.run(query)}  # noqa: C416
 
 
@@ -155,7 +155,7 @@ def list_attempts(tx: Tx, reference: str) -> list[AttemptView]:
     ]
 
 
-def _conditions(chosen: JobFilter) -> list[ColumnElement[bool]]:
+def conditions_of(chosen: JobFilter) -> list[ColumnElement[bool]]:
     conditions: list[ColumnElement[bool]] = []
     if chosen.states:
         conditions.append(jobs.c.state.in_(chosen.states))
@@ -187,6 +187,8 @@ def _searched_for(text: str) -> list[ColumnElement[bool]]:
         if not named[2]:
             mirrored = select(slurm_jobs.c.id).where(lookup.known_in_slurm_as(int(named[1])))
             ways.append(jobs.c.id.in_(mirrored))
+        if text == named[1]:
+            ways += [jobs.c.id == int(text), jobs.c.submission_id == int(text)]
     return ways
 
 

@@ -92,7 +92,8 @@ def _page(
     request: Request, caller: Caller, db: Database, reference: str, form: Form | None = None
 ) -> Response:
     with db.read() as tx:
-        if not lookup.may_read_private(caller, lookup.find(tx, reference).user_id):
+        row, _ = lookup.find_tasks(tx, reference, ())  # which refuses a job of Slurm's
+        if not lookup.may_read_private(caller, row.user_id):
             raise Forbidden("Only its owner or an admin may change a job.")
         job = views.get_job(tx, caller, reference)
         whole_array = job.array_states is not None

@@ -76,7 +76,8 @@ def enrol(tx: Tx, caller: Caller, enrolment: Enrolment) -> EnrolledAgent:
     present = tx.run(select(nodes).where(nodes.c.agent_id == agent_id)).all()
     moves: dict[int, int | None] = {row.id: None for row in present if row.name not in rows}
     moves |= {row.id: agent_id for row in rows.values() if row.agent_id != agent_id}
-    if busy := {held.node for _, held in holdings.on_nodes(tx, moves)}:
+    slurms = {row.id for row in (*present, *rows.values()) if row.slurm_state and not row.loan}
+    if busy := {held.node for _, held in holdings.on_nodes(tx, moves.keys() - slurms)}:
         raise Conflict(
             f"{hostlist.fold(busy)[:200]} has jobs, and would change agents. Drain it first, "
             "or revoke its agent.",

@@ -9,7 +9,7 @@ from app.engine import blockers
 from app.engine.forecast import Turn
 from app.identity.caller import Caller
 from app.inventory import catalog
-from app.jobs import admission, handover, reading, reasons
+from app.jobs import admission, applications, handover, reading, reasons
 from app.jobs.admission import Admitted
 from app.jobs.schemas import JobRequest
 from app.platform import counters
@@ -23,6 +23,7 @@ _MAX_PARTITIONS = 30
 
 def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
     asked = reading.read(request)
+    applications.lay_on(tx, asked)
     options = asked.options.model_copy()  # admission changes them
     admitted = handover.admit(tx, caller, asked)
     turn, is_urgent = _turn(tx, admitted)

@@ -35,10 +35,8 @@ from app.site import (
     demo_billing,
     demo_directory,
     demo_emergency,
-    demo_files,
     demo_library,
     demo_notifications,
-    demo_status,
     demo_storage,
     demo_trials,
     demo_use,
@@ -121,7 +119,7 @@ def bring_to_life(tx: Tx) -> None:
     _manage_lab(tx)
     demo_use.fill(tx)
     demo_storage.fill(tx)
-    for feature in (demo_directory, demo_library, demo_files, demo_status, demo_notifications):
+    for feature in (demo_directory, demo_library, demo_notifications):
         feature.fill(tx)
     demo_billing.fill(tx)
     demo_emergency.fill(tx)

@@ -5,8 +5,6 @@ import struct
 import zlib
 from pathlib import Path
 
-from app.platform.database import Tx
-
 _VISITORS = ("admin", "committee", "pi", "researcher")
 _SIDE = 256
 _README = """These files are synthetic: they were made up for the demo.
@@ -19,10 +17,6 @@ _SCRIPT = """#!/bin/bash
 awk -F, 'NR > 1 { sum += $2 } END { print "mean:", sum / (NR - 1) }' "$FAIRGATE_INPUTS" \\
   | tee summary.txt
 """
-
-
-def fill(tx: Tx) -> None:
-    """Nothing of them is in the database."""
 
 
 def write_examples(work_dir: Path) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import or_, select
 
 from app.identity.caller import Caller
-from app.identity.models import accounts, tokens, users
+from app.identity.models import accounts, identities, tokens, users
 from app.imports.people import Directory, fitted
 from app.jobs.models import OWN_SOURCE, jobs
 from app.platform.bulk import among
@@ -20,6 +20,7 @@ _IS_SOMEONE = or_(
     users.c.unix_name.is_not(None),
     users.c.role != "researcher",
     users.c.password_hash.is_not(None),
+    select(identities.c.user_id).where(identities.c.user_id == users.c.id).exists(),
     select(tokens.c.id).where(tokens.c.user_id == users.c.id).exists(),
     select(jobs.c.id).where(jobs.c.user_id == users.c.id, jobs.c.source == OWN_SOURCE).exists(),
 )

@@ -1611,6 +1611,7 @@ def upgrade() -> None:
         sa.Column("message", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_job_events_job_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_job_events")),
+        sqlite_autoincrement=True,
     )
     with op.batch_alter_table("job_events", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_job_events_job_id"), ["job_id"], unique=False)
@@ -1706,7 +1707,7 @@ def upgrade() -> None:
     with op.batch_alter_table("allocations", schema=None) as batch_op:
         batch_op.create_index(
             "ix_allocations_live",
-            ["node_id"],
+            ["node_id", "millicpus", "memory_mb", "live"],
             unique=False,
             sqlite_where=sa.text("live = 1"),
             postgresql_where=sa.text("live"),

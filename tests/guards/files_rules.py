@@ -11,7 +11,7 @@ from app.jobs.models import attempts
 from app.protocol import Entry, FileAnswer
 from app.site import setup
 from app.web import file_relay
-from tests.guards.callers import AGENTS, OWNER, USERS, Rule
+from tests.guards.callers import ADMIN, AGENTS, OWNER, USERS, Rule
 
 _HIS = frozenset({"owner"})
 _FILE, _UPLOAD = {"path": "a.png"}, {"id": "<upload>"}
@@ -36,8 +36,12 @@ REST = {
     "GET /jobs/{id}/results/content": Rule(OWNER, _JOB, query=_FILE),
     "GET /jobs/{id}/results/zip": Rule(OWNER, _JOB),
     "DELETE /jobs/{id}/results": Rule(OWNER, _ENDED),
+    "GET /settings/files": Rule(ADMIN),
+    "PUT /settings/files": Rule(ADMIN, body={}),
 }
 PAGES = {
+    "GET /settings/files": Rule(ADMIN),
+    "POST /settings/files": Rule(ADMIN),
     "GET /files": Rule(USERS),
     "GET /files/{how}": Rule(USERS, {"how": "view"}, query=_FILE),
     "POST /files/content": Rule(USERS, body={"path": "~"}, upload=b"x"),

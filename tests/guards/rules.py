@@ -157,6 +157,7 @@ _REST |= {route: rule for each in FEATURES for route, rule in each.REST.items()}
 
 BY_TOKEN = {key.replace(" ", " /api/v1"): rule for key, rule in _REST.items()} | {
     **steps_rules.BY_JOBS,
+    **files_rules.BY_AGENTS,
     "GET /healthz": Rule(EVERYONE),
     "GET /livez": Rule(EVERYONE),
     "GET /readyz": Rule(EVERYONE),

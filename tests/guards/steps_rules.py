@@ -2,7 +2,6 @@
 
 from app import protocol
 from app.protocol import AttemptFact
-from tests.guards import files_rules
 from tests.guards.callers import JOBS, OWNER, USERS, Rule
 from tests.support.real_nodes import RealNodes
 
@@ -16,7 +15,6 @@ REST = {
 }
 PAGES = {"POST /jobs/{reference}/signal": Rule(OWNER, _RUNNING, {"signal": "USR1"})}
 BY_JOBS = {
-    **files_rules.BY_AGENTS,
     f"PUT {protocol.STEP_PATH}": Rule(
         JOBS, {"key": "b2"}, {"nodes": ["r2"], "command": "true", "environment": {}}
     ),

@@ -76,6 +76,7 @@ def test_slurms_refusal_reaches_the_user_in_full_and_leaves_nothing(site, slurm)
         ({"image": "ubuntu"}, "Slurm has no images"),
         ({"os": "windows"}, "takes only Linux jobs"),
         ({"dependency": "afterok:99999"}, "write slurm:99999"),
+        ({"stage": True}, "nothing is staged"),
         ({"submit_dir": "/nowhere"}, "/nowhere cannot be entered"),
         ({"script": "#SBATCH --test-only\ntrue"}, "sbatch made no job"),
     ],
@@ -91,6 +92,11 @@ def test_hold_release_requeue_and_cancel(site, slurm):
     after = site.alice.submit(dependency=f"afterany:{first['id']}", begin="now+1hour")
     assert (first["state"], after["state"]) == ("held", "pending")
     assert f"Dependency=afterany:{number(first)}" in shown(slurm, after)
+    directed = {"script": f"#SBATCH --dependency=afterany:{number(first)}\ntrue"}
+    assert "names Slurm's job ids" in site.alice.post("/jobs/preview", **directed)["warnings"][0]
+    said = site.alice.submit(f"#SBATCH --dependency=afterany:{first['label']}\ntrue")
+    assert f"Dependency=afterany:{number(first)}" in shown(slurm, said)
+    site.alice.post(f"/jobs/{said['id']}/cancel")
     assert site.alice.post(f"/jobs/{after['label']}/hold")["state"] == "held"
     assert "JobHeldUser" in shown(slurm, after)
     site.bob.refused(403, "POST", f"/jobs/{after['id']}/release")

@@ -1,3 +1,4 @@
+import re
 import typing
 from html.parser import HTMLParser
 
@@ -183,3 +184,28 @@ def test_a_file_is_applied_only_as_its_difference_was_shown(admin, visitor):
         "Line 2"
     )
     assert "UTF-8" in error_at(user.post("/settings/file", files={"file": ("f", b"\xe9")}), "text")
+
+
+def test_every_link_of_the_hub_leads_to_a_page(visitor):
+    admin = visitor("admin")
+    links = re.findall(r'class="panel" href="([^"]+)"', admin.get("/settings").text)
+    assert len(links) > 15
+    assert [path for path in links if admin.http.get(path).status_code != 200] == []
+
+
+def test_the_form_for_files_saves_every_key_and_keeps_a_refused_value(cluster, visitor):
+    admin = visitor("admin")
+    typed = {"agents": "login, login2", "folders": "/scratch/{user}\r\n\r\n/My labs/{lab}\r\n"}
+    typed |= {"keep_days": "3", "max_size": "2 GB", "user_quota": "1 TB"}
+    assert admin.post("/settings/files", **typed).status_code == 303
+    assert cluster.admin.get("/settings/files") == {
+        "agents": ["login", "login2"],
+        "folders": ["/scratch/{user}", "/My labs/{lab}"],
+        "unshared_partitions": [],
+        "keep_days": 3,
+        "max_size": "2 GB",
+        "user_quota": "1 TB",
+    }
+    refused = admin.post("/settings/files", **typed, unshared_partitions="nowhere")
+    assert (refused.status_code, 'value="nowhere"' in refused.text) == (422, True)
+    assert cluster.admin.get("/settings/files")["unshared_partitions"] == []

@@ -1,5 +1,0 @@
-from app.platform.database import Tx
-
-
-def fill(tx: Tx) -> None:
-    pass
