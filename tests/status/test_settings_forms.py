@@ -193,12 +193,11 @@ def test_every_link_of_the_hub_leads_to_a_page(visitor):
     assert [path for path in links if admin.http.get(path).status_code != 200] == []
 
 
-def test_the_form_for_files_saves_every_key_and_keeps_a_refused_value(cluster, visitor):
-    admin = visitor("admin")
+def test_the_form_for_files_saves_every_key_and_keeps_a_refused_value(admin, visitor):
     typed = {"agents": "login, login2", "folders": "/scratch/{user}\r\n\r\n/My labs/{lab}\r\n"}
     typed |= {"keep_days": "3", "max_size": "2 GB", "user_quota": "1 TB"}
-    assert admin.post("/settings/files", **typed).status_code == 303
-    assert cluster.admin.get("/settings/files") == {
+    assert visitor("admin").post("/settings/files", **typed).status_code == 303
+    assert admin.get("/settings/files") == {
         "agents": ["login", "login2"],
         "folders": ["/scratch/{user}", "/My labs/{lab}"],
         "unshared_partitions": [],
@@ -206,6 +205,6 @@ def test_the_form_for_files_saves_every_key_and_keeps_a_refused_value(cluster, v
         "max_size": "2 GB",
         "user_quota": "1 TB",
     }
-    refused = admin.post("/settings/files", **typed, unshared_partitions="nowhere")
+    refused = visitor("admin").post("/settings/files", **typed, unshared_partitions="nowhere")
     assert (refused.status_code, 'value="nowhere"' in refused.text) == (422, True)
-    assert cluster.admin.get("/settings/files")["unshared_partitions"] == []
+    assert admin.get("/settings/files")["unshared_partitions"] == []
