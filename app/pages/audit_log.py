@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from app.formats.units import format_duration, format_memory
 from app.identity.schemas import AuditView
 from app.inventory import site
 from app.pages.access import Who
@@ -25,6 +26,8 @@ router = APIRouter()
 PAGE_SIZE = 50
 _FIELDS = ("actor", "action", "subject", "start", "last")
 _MAX_VALUE_CHARS = 300
+_UNITS = {"s": format_duration, "mb": format_memory}
+"""By a key's last word. These round nothing."""
 
 
 @router.get("/audit")
@@ -68,8 +71,11 @@ def _chosen(tx: Tx, form: Form) -> AuditFilter:
 def _flattened(detail: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in detail.items():
         name = prefix + key.replace("_", " ")
+        stem, _, unit = name.rpartition(" ")
         if isinstance(value, dict):
             yield from _flattened(value, f"{name}: ")
+        elif stem and unit in _UNITS and type(value) is int and value > 0:
+            yield stem, _UNITS[unit](value)
         else:
             text = _readable(value)
             yield name, text if len(text) <= _MAX_VALUE_CHARS else f"{text[:_MAX_VALUE_CHARS]}…"
