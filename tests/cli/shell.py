@@ -3,11 +3,14 @@
 import json
 import os
 import pty
+import re
 import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.support.live import FAIRGATE, clean_environment
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,20 @@ class Shell:
         assert err.startswith("fairgate: ")
         assert err.count("\n") == 1, err
         return err
+
+    def follow(self, document):
+        """Runs a document's `sh` blocks as one script, of which no command may fail. Its output."""
+        script = "\n".join(re.findall(r"```sh\n(.*?)```", (DOCS / document).read_text(), re.DOTALL))
+        done = subprocess.run(
+            ["bash", "-ec", script],
+            cwd=self.folder,
+            env=self.settings | {"PATH": f"{Path(FAIRGATE).parent}:/usr/bin:/bin"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+        return done.stdout
 
     def on_terminal(self, *args, typed=""):
         """Its status, and all that an 80-column terminal showed."""

@@ -3,19 +3,14 @@
 import json
 import re
 import signal
-import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 
-from tests.support.live import FAIRGATE
 from tests.support.programs import need
 from tests.support.waiting import until
-
-GUIDE = Path(__file__).parents[2] / "docs" / "scripting.md"
 
 pytestmark = pytest.mark.long
 on_sqlite = pytest.mark.parametrize("site", ["sqlite"], indirect=True)
@@ -24,17 +19,12 @@ on_sqlite = pytest.mark.parametrize("site", ["sqlite"], indirect=True)
 @on_sqlite
 def test_the_guides_commands_run(shell):
     need("curl")
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", GUIDE.read_text(), re.DOTALL))
-    environment = shell.settings | {"PATH": f"{Path(FAIRGATE).parent}:/usr/bin:/bin"}
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=shell.folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout.startswith("working\nIt gave 3\nArray ")
-    assert ' ended: 3 completed.\n{"reached":true,"exit_status":0,' in done.stdout
-    assert len(re.findall(r"_[123]  admin  completed", done.stdout)) == 3
-    assert done.stdout.count('"state":"completed","message"') == 3
-    assert done.stdout.endswith("\na\nb\n")
+    said = shell.follow("scripting.md")
+    assert said.startswith("working\nIt gave 3\nArray ")
+    assert ' ended: 3 completed.\n{"reached":true,"exit_status":0,' in said
+    assert len(re.findall(r"_[123]  admin  completed", said)) == 3
+    assert said.count('"state":"completed","message"') == 3
+    assert said.endswith("\na\nb\n")
 
 
 @on_sqlite
