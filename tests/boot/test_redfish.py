@@ -21,6 +21,7 @@ class StandInBmc:
         # A document; or a string, which redirects; or a status with its document.
         self.pages = {SYSTEMS: {"Members": [{"@odata.id": SYSTEM}]}, SYSTEM: self.system}
         self.requests, self.resets = 0, []
+        self.refusals = {}  # by reset type, the answers that come before it is taken
         self._http = HTTPServer(("127.0.0.1", 0), _handler_for(self))
         self.host = f"127.0.0.1:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
@@ -35,9 +36,9 @@ class StandInBmc:
 
 def _handler_for(bmc):
     class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
+        def do_GET(self, page=None):
             bmc.requests += 1
-            page = bmc.pages.get(self.path, (204, None))
+            page = page or bmc.pages.get(self.path, (204, None))
             if isinstance(page, str):
                 self.send_response(308)
                 self.send_header("Location", page)
@@ -52,9 +53,11 @@ def _handler_for(bmc):
         def do_POST(self):
             order = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             bmc.resets.append(order["ResetType"])
+            if refusals := bmc.refusals.get(order["ResetType"]):
+                return self.do_GET(refusals.pop())
             if order["ResetType"] == "ForceOff":
                 bmc.system["PowerState"] = "Off"
-            self.do_GET()
+            return self.do_GET()
 
         def log_message(self, *_):
             pass
@@ -65,6 +68,7 @@ def _handler_for(bmc):
 @pytest.fixture
 def bmc(monkeypatch):
     monkeypatch.setattr(redfish, "POLL_S", 0.01)
+    monkeypatch.setattr(redfish, "BUSY_S", 0)
     with closing(StandInBmc()) as bmc:
         yield bmc
 
@@ -84,6 +88,33 @@ def test_the_best_allowed_reset_is_used(bmc, state, allowed, sent):
     bmc.action["ResetType@Redfish.AllowableValues"] = allowed.split()
     bmc.cycle()
     assert bmc.resets == sent.split()
+
+
+def refusal(status, message_id):
+    error = {"message": "See ExtendedInfo.", "@Message.ExtendedInfo": [{"MessageId": message_id}]}
+    return status, {"error": error}
+
+
+@pytest.mark.parametrize(
+    "not_yet",
+    [
+        refusal(400, "iLO.2.15.InvalidOperationForSystemState"),
+        refusal(500, "IDRAC.2.8.SYS518"),
+        (503, None),
+    ],
+)
+def test_a_rejected_reset_gives_way_to_the_next_and_a_busy_bmc_is_asked_again(bmc, not_yet):
+    bmc.refusals["ForceRestart"] = [refusal(400, "Base.1.8.ActionParameterUnknown")]
+    bmc.refusals["On"] = [not_yet] * 2
+    bmc.cycle()
+    assert bmc.resets == ["ForceRestart", "ForceOff", "On", "On", "On"]
+
+
+def test_an_order_that_may_have_been_carried_out_is_not_repeated(bmc):
+    bmc.refusals["ForceRestart"] = [refusal(500, "Base.1.8.InternalError")]
+    with pytest.raises(PowerError, match=r"500 to ForceRestart: Base\.1\.8\.InternalError"):
+        bmc.cycle()
+    assert bmc.resets == ["ForceRestart"]
 
 
 def test_a_node_is_not_turned_off_when_nothing_could_turn_it_on(bmc):

@@ -12,6 +12,8 @@ from app.formats.bmc import Bmc
 from app.switching.power.errors import Failure
 
 POLL_S = 1.0
+BUSY_S = 2.0
+_TRIES = 5
 _MAX_BYTES = 1024**2
 _MAX_REDIRECTS = 3
 _STATES = {
@@ -25,6 +27,12 @@ _STATES = {
 _RESTART = ("PowerCycle", "ForceRestart")
 _POWER_ON = ("On", "ForceOn", "PushPowerButton")
 _USUAL_TYPES = ["On", "ForceOff", "ForceRestart"]
+_NOT_READY = ("SYS518", "InvalidOperationForSystemState")
+"""What iDRAC and iLO answer while they finish the operation before, such as a ForceOff."""
+
+
+class _Rejected(Failure):
+    """The BMC did nothing, and may take another kind of reset."""
 
 
 async def state(bmc: Bmc, user: str, password: str) -> str:
@@ -41,14 +49,19 @@ async def cycle(bmc: Bmc, user: str, password: str) -> None:
             raise Failure(f"offers no reset of {path}")
         allowed = await _allowed_types(http, action)
         is_on = _state_of(system) not in ("off", "powering off")
-        if is_on and (restart := _first_of(_RESTART, allowed)):
-            await _ask(http, target, {"ResetType": restart})
-            return
+        rejection: Failure | None = None
+        for restart in (each for each in _RESTART if is_on and each in allowed):
+            try:
+                await _ask(http, target, {"ResetType": restart})
+                return
+            except _Rejected as error:
+                rejection = error
         # Settled first, so that a node is never turned off with no way to turn it on.
-        power_on = _first_of(_POWER_ON, allowed)
+        power_on = next((each for each in _POWER_ON if each in allowed), None)
         if not power_on or (is_on and "ForceOff" not in allowed):
             offered = ", ".join(map(str, allowed))
-            raise Failure("allows no reset that would start the node afresh, only", offered)
+            cause = "allows no reset that would start the node afresh, only"
+            raise rejection or Failure(cause, offered)
         if is_on:
             await _ask(http, target, {"ResetType": "ForceOff"})
         while _state_of(system) != "off":
@@ -59,10 +72,6 @@ async def cycle(bmc: Bmc, user: str, password: str) -> None:
 
 def _state_of(system: Any) -> str:
     return _STATES.get(str(_field(system, "PowerState")), "unknown")
-
-
-def _first_of(wanted: tuple[str, ...], allowed: list[Any]) -> str | None:
-    return next((each for each in wanted if each in allowed), None)
 
 
 async def _only_system(http: httpx.AsyncClient) -> Any:
@@ -102,7 +111,7 @@ async def _ask(http: httpx.AsyncClient, link: Any, order: dict[str, str] | None 
     url = http.base_url
     for _ in range(_MAX_REDIRECTS + 1):
         url = _follow(url, link)
-        response, document = await _exchange(http, url, order)
+        response, document = await _once_ready(http, url, order)
         if not response.has_redirect_location or (order and response.status_code == 303):
             break
         link = response.headers["Location"]
@@ -110,13 +119,34 @@ async def _ask(http: httpx.AsyncClient, link: Any, order: dict[str, str] | None 
     if status == httpx.codes.UNAUTHORIZED:
         raise Failure("refused the user or password")
     if not response.is_success:
-        details = _list(document, "error", "@Message.ExtendedInfo")
-        said = _field(details[0], "Message") if details else _field(document, "error", "message")
         asked = order["ResetType"] if order else url.path
-        raise Failure(f"answered {status} to {asked}", said)
+        fault = _Rejected if status == httpx.codes.BAD_REQUEST else Failure
+        raise fault(f"answered {status} to {asked}", _complaint(document))
     if not order and not isinstance(document, dict):
         raise Failure(f"answered {url.path} with something other than Redfish")
     return document
+
+
+async def _once_ready(
+    http: httpx.AsyncClient, url: httpx.URL, order: dict[str, str] | None
+) -> tuple[httpx.Response, Any]:
+    """An order is sent again only after an answer which says that it was not carried out."""
+    for _ in range(_TRIES - 1):
+        response, document = await _exchange(http, url, order)
+        is_early = response.is_error and any(each in str(document) for each in _NOT_READY)
+        is_busy = response.status_code == 503 if order else response.is_server_error
+        if not (is_early or is_busy):
+            return response, document
+        await asyncio.sleep(BUSY_S)
+    return await _exchange(http, url, order)
+
+
+def _complaint(document: Any) -> Any:
+    """A message needs only its id, and iLO gives no more."""
+    details = _field(document, "error", "@Message.ExtendedInfo")
+    first = details[0] if isinstance(details, list) and details else details
+    said = (_field(first, name) for name in ("Message", "MessageId", "MessageID"))
+    return next(filter(None, said), None) or _field(document, "error", "message")
 
 
 def _follow(url: httpx.URL, link: Any) -> httpx.URL:
@@ -161,7 +191,8 @@ def _connect(bmc: Bmc, user: str, password: str) -> httpx.AsyncClient:
     return httpx.AsyncClient(
         base_url=httpx.URL(scheme=scheme, host=bmc.host, port=bmc.port),
         auth=(user, password),
-        headers={"Accept": "application/json", "OData-Version": "4.0"},
+        # Some BMCs drop a connection that is kept, and an order lost that way cannot be repeated.
+        headers={"Accept": "application/json", "OData-Version": "4.0", "Connection": "close"},
         verify=_pinned(bmc.fingerprint) if bmc.fingerprint else _trusting(bmc.ca_file),
         timeout=httpx.Timeout(30, connect=10),
         trust_env=False,  # a proxy is another host
