@@ -73,7 +73,7 @@ class Appliance(Input):
     vast_url: Annotated[Line, AfterValidator(_appliance)] | None = None
     """Where VAST's management API answers. With it, quotas are read every hour."""
     vast_secret: SecretName | None = None
-    """The name of the secret that holds its API token."""
+    """The name of the secret that holds its API token, or USER:PASSWORD."""
     vast_ca_file: Line | None = None
     """A file, where the workers run, of the authority that signed its certificate."""
 

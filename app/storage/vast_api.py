@@ -1,5 +1,6 @@
 """Reads the quotas of a VAST appliance."""
 
+import base64
 import json
 import re
 import ssl
@@ -26,7 +27,7 @@ _PASSING = (408, 429, 500, 502, 503, 504)
 
 
 class Unreadable(Exception):
-    """Its message is shown on the tier, and never holds the token."""
+    """Its message is shown on the tier, and never holds the secret."""
 
 
 class _TryAgain(Unreadable):
@@ -37,16 +38,14 @@ class _NotFound(Unreadable):
     pass
 
 
-def read_quotas(url: str, token: str, ca_file: str | None) -> Report:
+def read_quotas(url: str, secret: str, ca_file: str | None) -> Report:
     """All of them or none. A `line` of the report is a quota's place in the list."""
-    if not re.fullmatch("[!-~]+", token):
-        raise Unreadable("The secret is not a token, which is one word.")
-    report = Report("vast")
+    report, (scheme, credentials) = Report("vast"), _authorization(secret)
     try:
-        # No proxy, redirect or `next` address is followed, so the token goes to this host alone.
+        # No proxy, redirect or `next` address is followed, so the secret goes to this host alone.
         with httpx.Client(
             base_url=url.removesuffix("/api"),
-            headers={"Authorization": f"Api-Token {token}", "Accept": "application/json"},
+            headers={"Authorization": f"{scheme} {credentials}", "Accept": "application/json"},
             timeout=TIMEOUT_S,
             verify=_trust(ca_file),
             trust_env=False,
@@ -56,8 +55,18 @@ def read_quotas(url: str, token: str, ca_file: str | None) -> Report:
                     raise Unreadable(f"It lists over {MAX_PATHS:,} quotas.")
                 add_quota(report, number, quota)
     except (Unreadable, FormatError, httpx.InvalidURL) as error:
-        raise Unreadable(str(error).replace(token, "…")) from None  # a server may echo it
+        said = str(error).replace(credentials, "…").replace(secret, "…")  # a server may echo it
+        raise Unreadable(said) from None
     return report
+
+
+def _authorization(secret: str) -> tuple[str, str]:
+    """VAST has API tokens only from release 5.3."""
+    if ":" in secret and secret.isprintable():
+        return "Basic", base64.b64encode(secret.encode()).decode()
+    if not re.fullmatch("[!-~]+", secret):
+        raise Unreadable("The secret is neither a token, which is one word, nor USER:PASSWORD.")
+    return "Api-Token", secret
 
 
 def _quotas(http: httpx.Client, deadline: float) -> Iterator[Any]:
@@ -124,7 +133,7 @@ def _fetch(http: httpx.Client, page: int, deadline: float) -> Any:
 
 def _check(status: int) -> None:
     if status in (401, 403):
-        raise Unreadable(f"It refused the token ({status}).")
+        raise Unreadable(f"It refused the token or password ({status}).")
     if status in _PASSING:
         raise _TryAgain(f"It answered {status}.")
     if status != 200:

@@ -64,6 +64,13 @@ def test_every_page_is_read_once_an_hour_through_passing_faults(cluster, admin):
     assert cluster.as_user("pi").items("/storage/tiers")[0]["vast_url"] is None
 
 
+def test_a_release_without_tokens_takes_a_user_and_password(cluster, admin, monkeypatch):
+    monkeypatch.setenv("FAIRGATE_SECRET_VAST", "reader:a b:c")
+    with stand_in(page_of) as (url, asked):
+        assert poll(cluster, admin, vast_url=url)["used_bytes"] == 15
+    assert {each.headers["Authorization"] for each in asked} == {"Basic cmVhZGVyOmEgYjpj"}
+
+
 @pytest.mark.parametrize("end", ["empty", "missing", "unpaged"])
 def test_a_bare_list_is_read_whole_although_its_pages_are_capped(cluster, admin, end):
     def answer(request):
