@@ -38,7 +38,10 @@ CELERY_SETTINGS: dict[str, Any] = {
     "broker_connection_max_retries": None,
     "broker_transport_options": {
         "socket_connect_timeout": _TIMEOUT_S,
+        # Or a publish waits for ever on a Redis that has gone without closing the connection.
+        "socket_timeout": _TIMEOUT_S,
         "socket_keepalive": True,
+        # So there is no visibility timeout, and a long task's message is never delivered again.
         "ack_emulation": False,
         "health_check_interval": 10,
     },

@@ -62,6 +62,14 @@ def _numbered(text: str) -> str:
     return text
 
 
+def _verified(text: str) -> str:
+    """Unless the URL says otherwise, Celery accepts any certificate from Redis."""
+    parts = urlsplit(text)
+    if parts.scheme != "rediss" or "ssl_cert_reqs=" in parts.query:
+        return text
+    return parts._replace(query=f"{parts.query}&ssl_cert_reqs=required".lstrip("&")).geturl()
+
+
 def _networks(text: str) -> str:
     try:
         for each in text.split(",") if text != "*" else ():
@@ -103,7 +111,10 @@ DatabaseUrl = Annotated[
     ),
 ]
 BrokerUrl = Annotated[
-    str, _url("redis://HOST:6379/0", "redis", "rediss"), AfterValidator(_numbered)
+    str,
+    _url("redis://HOST:6379/0", "redis", "rediss"),
+    AfterValidator(_numbered),
+    AfterValidator(_verified),
 ]
 PublicUrl = Annotated[
     str, _url("https://fairgate.example.org", "http", "https"), AfterValidator(_origin)
