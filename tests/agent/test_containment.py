@@ -1,6 +1,8 @@
 """Real users' jobs, in this machine's real cgroups."""
 
 import os
+import pwd
+import signal
 import stat
 import subprocess
 from contextlib import closing
@@ -17,6 +19,7 @@ from tests.support import programs
 from tests.support.disks import Disk
 from tests.support.unix_users import needs_root, unix_users
 from workers.agent.linux import cgroups, device_filter
+from workers.agent.supervised.records import Fence
 
 pytestmark = needs_root
 
@@ -139,15 +142,30 @@ def test_a_job_reaches_its_own_gpus_alone(run, devices, gpus, seen):
     assert run(script, gpu_indexes=gpus)[1].split() == seen
 
 
-def test_version_2_denies_devices_by_a_program(devices):
+@pytest.fixture
+def version_2():
     own = dict(cgroups._own_folders(Path("/proc/self"))).get("") or pytest.skip("needs cgroup v2")
     (folder := own / f"fairgate-test-{os.getpid()}").mkdir()
-    try:
-        device_filter.deny(folder, 195, [240, 242])
-        script = f"echo $$ >{folder}/cgroup.procs; : </dev/null; {probe(devices)}"
-        assert subprocess.check_output(["sh", "-ec", script], text=True) == "241\n"
-    finally:
-        folder.rmdir()
+    yield folder
+    cgroups.Cgroup(Fence(cgroups=[str(folder)])).remove()
+    assert not folder.exists()
+
+
+def test_version_2_denies_devices_by_a_program(devices, version_2):
+    device_filter.deny(version_2, 195, [240, 242])
+    script = f"echo $$ >{version_2}/cgroup.procs; : </dev/null; {probe(devices)}"
+    assert subprocess.check_output(["sh", "-ec", script], text=True) == "241\n"
+
+
+def test_an_agent_that_is_not_root_kills_all_under_a_cgroup_that_it_owns(version_2):
+    nobody = pwd.getpwnam("nobody").pw_uid
+    os.chown(version_2 / "cgroup.kill", nobody, -1)
+    (below := version_2 / "below").mkdir()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
+        (below / "cgroup.procs").write_text(str(job.pid))
+        cgroup = cgroups.Cgroup(Fence(cgroups=[str(version_2)]))
+        subprocess.run(["true"], user=nobody, preexec_fn=cgroup.kill, check=True)
+    assert job.returncode == -signal.SIGKILL
 
 
 def test_nothing_outlives_a_job_and_its_cgroup_goes(node, submit):

@@ -120,8 +120,8 @@ class Cgroup:
     def kill(self) -> None:
         """All at once, where the kernel can. Elsewhere the caller goes by `pids`."""
         for folder in self._folders:
-            with contextlib.suppress(OSError), (folder / "cgroup.kill").open("r+") as file:
-                file.write("1")
+            with contextlib.suppress(OSError):
+                (folder / "cgroup.kill").write_text("1")  # only root could open it to read too
 
     def memory_bytes(self) -> int | None:
         """Without the cache of files, which grows to any limit and gives way when it must."""
@@ -132,8 +132,10 @@ class Cgroup:
 
     def remove(self) -> None:
         for folder in self._folders:
-            with contextlib.suppress(OSError):
-                folder.rmdir()
+            # A job that runs as the agent's own user may have made cgroups below its own.
+            for each, _, _ in os.walk(folder, topdown=False):
+                with contextlib.suppress(OSError):
+                    Path(each).rmdir()
 
     def _sum(self, names: Iterable[str], keys: str) -> int | None:
         text = "".join(each for name in names for each in self._read(name))
