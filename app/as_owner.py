@@ -26,6 +26,7 @@ COMMAND_S = 30
 MAX_READ_BYTES = 8 << 20
 
 _USUAL_LOWEST_UID = 1000
+_WHERE_SLURM_IS = ("SLURM_CONF", "SLURM_CONF_SERVER")
 _JOB = re.compile(r"[0-9]{1,10}(?:[_+][0-9]{1,10})?")
 _FLAG = re.compile(r"--[a-z][a-z-]*(?:=.*)?", re.DOTALL)
 _CONTROLS = {
@@ -79,7 +80,7 @@ def _submit(request: Message) -> Message:
     for each in request["output_folders"]:
         with suppress(OSError):  # it may exist on the compute nodes alone
             (folder / each).mkdir(parents=True, exist_ok=True)
-    own = {name: os.environ[name] for name in ("SLURM_CONF",) if name in os.environ}
+    own = {name: os.environ[name] for name in _WHERE_SLURM_IS if name in os.environ}
     own["SLURM_JOB_NAME"] = request["name"]  # with --export-file, sbatch drops its own
     variables = {"USER": pwd.getpwuid(os.getuid()).pw_name} | request["environment"] | own
     with os.fdopen(os.memfd_create("environment"), "w+b") as file:

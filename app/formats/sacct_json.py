@@ -205,9 +205,16 @@ def _use(job: Json) -> tuple[float | None, int | None]:
     return own or sum(others) or None, ceil(max(peaks, default=0) / 2**20) or None
 
 
+def _state(job: Json) -> str:
+    """A list has the base state and then its flags. In the accounting, these two end a run."""
+    flags = _list(job, "state.current") if _number(job, "time.end") else []
+    ended = (each for each in ("RESIZING", "REQUEUED") if each in flags)
+    return next(ended, "") or _text(job, "state.current", "job_state")
+
+
 def _run(line: int, job: Json, remarks: list[Remark]) -> PastRun | None:
     job_id, raw_id = _job_id(job)
-    ending = values.ending(_text(job, "state.current", "job_state"))
+    ending = values.ending(_state(job))
     if ending is None:
         remarks.append(Remark.UNFINISHED)
         return None

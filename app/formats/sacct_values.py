@@ -39,6 +39,7 @@ _STATES: dict[str, Ending | None] = {
     "REQUEUED": past.REQUEUED,
     **dict.fromkeys(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING", "STOPPED")),
     **dict.fromkeys(("REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SIGNALING", "STAGE_OUT")),
+    "EXPEDITING": None,
 }
 
 

@@ -44,7 +44,9 @@ class SlurmNode(NamedTuple):
 
     @property
     def state(self) -> str:
-        return "down" if self.flags & _DOWN else "drained" if self.is_draining else "up"
+        # Slurm marks each node that it powers up as not responding, until that has booted.
+        flags = self.flags - {"not_responding"} if "powering_up" in self.flags else self.flags
+        return "down" if flags & _DOWN else "drained" if self.is_draining else "up"
 
     @property
     def is_draining(self) -> bool:

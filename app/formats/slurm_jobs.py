@@ -14,16 +14,16 @@ from app.formats import sacct_values as values
 from app.formats.errors import FormatError
 from app.formats.messages import shown
 from app.formats.past import Ending, Size
+from app.formats.slurm_reasons import reason_of
 
 ENDED_STATES = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 """With these, sacct lists what ended in a period, even jobs that were never eligible."""
 NOTHING = frozenset(("", "(null)", "N/A", "None", "NONE", "Unknown", "None assigned"))
 RESIZED = Ending("cancelled", "resized", "It went on with another size.")
 
-_WAITING = frozenset(("PENDING", "REQUEUED", "REQUEUE_FED"))
+_WAITING = frozenset(("PENDING", "REQUEUED", "REQUEUE_FED", "EXPEDITING"))
 _HELD = frozenset(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"))
 _BETWEEN = frozenset(("COMPLETING", "RESIZING", "SIGNALING", "STAGE_OUT"))
-_HELD_REASON = re.compile(r"JobHeld|.*requeued.held", re.IGNORECASE)
 _DETAIL = re.compile(r"^ +Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES=(.*)$", re.MULTILINE)
 _GPU_INDEXES = re.compile(r"(?:^|,)gpu[^(,]*\(IDX:([0-9,-]+)\)")
 _MAX_TASKS = 4_000_001
@@ -262,7 +262,7 @@ def _ending(state: str) -> Ending | None:
 
 
 def _state(row: Listed) -> str | None:
-    if row.State in _HELD or (row.State == "PENDING" and _HELD_REASON.match(row.Reason)):
+    if row.State in _HELD or (row.State == "PENDING" and reason_of(row.Reason).blocker == "held"):
         return "held"
     if row.State in _WAITING:
         return "pending"

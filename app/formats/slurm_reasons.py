@@ -31,6 +31,7 @@ _KNOWN = {
     "ReqNodeNotAvail": _NODES_OUT,
     "Nodes": _NODES_OUT,
     "NodeDown": _NODES_OUT,
+    "Constraints": Reason("resources", "No node that meets its constraints is free."),
     "BadConstraints": Reason("never", "No node meets its constraints."),
     "PartitionDown": Reason("partition", "Its partition is down."),
     "PartitionInactive": Reason("partition", "Its partition is closed."),
@@ -71,6 +72,8 @@ def reason_of(code: str) -> Reason:
     word = re.split(r"[ ,_]", code)[0]
     if word in _KNOWN:
         return _KNOWN[word]
+    if re.search("requeued.in.held", code, re.IGNORECASE):
+        return Reason("held", "It was requeued on hold. Release it to let it run.")
     if re.search("requeued.held", code, re.IGNORECASE):
         return Reason("held", f"It could not be started, so Slurm holds it ({code}).")
     if (limit := _LIMIT.fullmatch(code)) and (limit[1] or limit[2]):

@@ -114,6 +114,21 @@ def config(commands: Commands) -> dict[str, str]:
     return slurm_cluster.read_config(commands.run("scontrol", "show", "config"))
 
 
+def private_in_accounting(commands: Commands) -> str:
+    """slurmdbd has a PrivateData of its own. What that hides is left out with no error."""
+    try:
+        text = commands.run("sacctmgr", "show", "configuration")
+    except SlurmError:  # it only serves a check
+        return ""
+    own = text.partition("SlurmDBD configuration")[2]
+    return slurm_cluster.read_config(own).get("privatedata", "")
+
+
+def tracked(config: Row) -> list[str]:
+    """The resources that jobs' records have. Unless told to, Slurm leaves out GPUs."""
+    return [each for each in config.get("accountingstoragetres", "").lower().split(",") if each]
+
+
 def has_accounting(config: Row) -> bool:
     return "slurmdbd" in config.get("accountingstoragetype", "")
 

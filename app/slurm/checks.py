@@ -27,10 +27,12 @@ PROGRAMS = (
     "squeue",
     "sshare",
 )
+_HARMLESS = {"", "none", "cloud", "events"}
+"""Of PrivateData. `cloud` shows more, and Fairgate reads no events."""
 _SUDOERS = """\
 # Fairgate's Slurm worker may run one program, with no arguments, as those who use the cluster.
 Cmnd_Alias FAIRGATE_AS_OWNER = {helper} ""
-Defaults!FAIRGATE_AS_OWNER env_keep += "SLURM_CONF", secure_path = "{path}"
+Defaults!FAIRGATE_AS_OWNER env_keep += "SLURM_CONF SLURM_CONF_SERVER", secure_path = "{path}"
 {user} ALL = ({owners}, !root) NOPASSWD: FAIRGATE_AS_OWNER
 """
 
@@ -68,6 +70,7 @@ def run(commands: Commands, allow: Collection[str], owner: str | None) -> Iterat
         if asking.has_accounting(config):
             asking.accounting(commands, datetime.now(UTC), None)
             users = asking.users(commands, commands.user)
+            config["dbdprivatedata"] = asking.private_in_accounting(commands)
     except (SlurmError, ValueError) as error:
         yield _bad("Accounting", str(error), "Start slurmdbd, and see that `sacct` works here.")
         return
@@ -85,7 +88,7 @@ def of_settings(
     else:
         yield _good("Release", f"{config.get('clustername')} runs Slurm {version}.")
     if asking.has_accounting(config):
-        yield _good("Accounting", "slurmdbd answers.")
+        yield from _of_records(config)
     else:
         said = "There is none, so there are no past jobs, accounts or scores, and a job that ends "
         said += "during an outage is not charged."
@@ -93,7 +96,8 @@ def of_settings(
     row = next((each for each in users if each.get("name") == user), {})
     is_slurms = user in ("root", config.get("slurmuser", "").partition("(")[0])
     level = "Administrator" if is_slurms else row.get("adminlevel", "None")
-    private = config.get("privatedata", "none")
+    settings = (config.get(key, "") for key in ("privatedata", "dbdprivatedata"))
+    private = ",".join(sorted({word for each in settings for word in each.split(",")} - _HARMLESS))
 
     def lacking(wanted: str, why: str) -> Finding:
         verb = f"modify user {user} set" if row else f"add user {user} Account=root"
@@ -104,7 +108,7 @@ def of_settings(
         yield lacking(
             "Admin", f"To change {' and '.join(needs)}, {user} must be an admin of Slurm."
         )
-    elif private != "none" and level == "None":
+    elif private and level == "None":
         yield lacking("Operator", f"PrivateData={private} hides other people's from {user}.")
     else:
         yield _good("Rights", f"{user} has all that it needs in Slurm.")
@@ -127,6 +131,20 @@ def of_names(users: Mapping[str, Row]) -> Iterator[Finding]:
         said = f"Slurm's {', '.join(clashes[:10])}: someone here had the name, so it gained .slurm."
         fix = "If they are the same person, run `fairgate user change NAME --unix-name NAME`."
         yield _bad("Users", said, fix)
+
+
+def _of_records(config: Row) -> Iterator[Finding]:
+    if "nojobs" in config.get("accountingstorageenforce", ""):
+        said = "slurmdbd keeps no record of jobs, so one that ends during an outage is not charged."
+        yield _bad("Accounting", said, "Take nojobs out of AccountingStorageEnforce.")
+    else:
+        yield _good("Accounting", "slurmdbd answers.")
+    has_gpus = "gpu" in config.get("grestypes", "").split(",")
+    if has_gpus and "gres/gpu" not in asking.tracked(config):
+        said = (
+            "Slurm does not count every job's GPUs, and those that it leaves out are not charged."
+        )
+        yield _bad("GPUs", said, "Add gres/gpu to AccountingStorageTRES, and restart slurmctld.")
 
 
 def _of_acting(commands: Commands, owner: str | None) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """The part of the policy that only slurm.conf can hold, and the part that Slurm cannot at all."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from app.formats import units
@@ -13,15 +14,25 @@ from app.policy.schemas import PartitionRule, Policy
 from app.slurm import asking
 
 _TOP_FACTOR = 1000
+_WEIGHED_GPUS = re.compile(r"(gres/gpu[^=]*)=")
 
 
-def lines(tx: Tx, ours: Policy, theirs: Policy) -> Iterator[str]:
+def lines(tx: Tx, ours: Policy, theirs: Policy, config: asking.Row) -> list[str]:
     """Only what differs. A partition's line has the keys to change in the one that is there."""
+    # slurmctld will not start with a weight on what it does not track, and only slurmdbd tracks.
+    found = list(_differing(tx, ours, theirs, with_gpus=asking.has_accounting(config)))
+    tracked, weighed = asking.tracked(config), _WEIGHED_GPUS.findall(" ".join(found).lower())
+    if missing := sorted({*weighed} - {*tracked}):
+        found.insert(0, f"AccountingStorageTRES={','.join([*tracked, *missing])}")
+    return found
+
+
+def _differing(tx: Tx, ours: Policy, theirs: Policy, *, with_gpus: bool) -> Iterator[str]:
     there = _cluster(theirs)
     yield from (f"{k}={v}" for k, v in _cluster(ours).items() if there.get(k) != v)
     for each in catalog.load(tx).partitions_of(SLURM):
-        there = _rule(theirs, each.name)
-        keys = {k: v for k, v in _rule(ours, each.name).items() if there.get(k) != v}
+        here, there = (_rule(policy, each.name, with_gpus) for policy in (ours, theirs))
+        keys = {k: v for k, v in here.items() if there.get(k) != v}
         if keys := _wishes(each) | keys:
             yield " ".join([f"PartitionName={each.name}", *(f"{k}={v}" for k, v in keys.items())])
 
@@ -83,7 +94,7 @@ def _cluster(policy: Policy) -> dict[str, object]:
     }
 
 
-def _rule(policy: Policy, name: str) -> dict[str, object]:
+def _rule(policy: Policy, name: str, with_gpus: bool) -> dict[str, object]:
     rule = policy.partitions.get(name, PartitionRule())
     weights = rule.weights.over(policy.weights) if rule.weights else policy.weights
     parts = {"CPU": weights.cpu, "Mem": weights.memory_gb, "GRES/gpu": weights.gpu}
@@ -92,7 +103,7 @@ def _rule(policy: Policy, name: str) -> dict[str, object]:
     written = [
         f"{key}={weight * rule.charge_factor:g}{'G' * (key == 'Mem')}"
         for key, weight in parts.items()
-        if weight or key == "CPU"
+        if key == "CPU" or (weight and (with_gpus or key == "Mem"))
     ]
     found: dict[str, object] = {"TRESBillingWeights": f'"{",".join(written)}"'}
     if rule.deny_accounts and rule.allow_accounts is None:

@@ -63,7 +63,7 @@ def difference(tx: Tx, caller: Caller) -> Difference:
     return Difference(
         as_of=link.settings_at or link.seen_at,
         changes=[*books, *_windows(tx, link.boosts, theirs["accounts"])],
-        conf_lines=list(conf_export.lines(tx, ours, policy)),
+        conf_lines=list(conf_export.lines(tx, ours, policy, config)),
         cannot=[*_unfit_limits(tx, ours), *conf_export.beyond_slurm(tx, ours, config)],
     )
 

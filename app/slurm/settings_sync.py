@@ -19,7 +19,7 @@ from app.slurm.schemas import Finding
 
 _KEPT = (
     *("clustername", "slurm_version", "accountingstorage", "priority", "fairshare", "privatedata"),
-    *("schedulertype", "minjobage", "defmempercpu", "slurmuser"),
+    *("schedulertype", "minjobage", "defmempercpu", "slurmuser", "grestypes"),
 )
 _RESERVED = ("StartTime", "EndTime", "Nodes")
 
@@ -51,6 +51,7 @@ def from_accounting(database: Database, commands: Commands) -> None:
             *(ask(commands) for ask in (asking.accounts, asking.users, asking.qos)),
         )
         shares = asking.shares(commands) if asking.has_priorities(config) else []
+        config = config | {"dbdprivatedata": asking.private_in_accounting(commands)}
     with database.write() as tx:
         _lock(tx)
         listed = dict(slurm_link.fact(tx, "partitions"))

@@ -1,9 +1,12 @@
 """What a live Slurm prints. `tests/slurm` has the same against a real one."""
 
+import json
+
 import pytest
 
-from app.formats import slurm_cluster, slurm_jobs
+from app.formats import past, slurm_cluster, slurm_jobs
 from app.formats.errors import FormatError
+from app.formats.sacct_json import read_sacct_json
 from app.formats.slurm_reasons import reason_of
 from tests.support.slurm_rows import MARK, accounted, listed, printed
 
@@ -28,6 +31,9 @@ def test_an_answer_that_is_cut_short_is_refused_and_not_taken_for_a_shorter_queu
         ({"State": "CANCELLED", "NodeList": ""}, "cancelled", None),
         ({"State": "PENDING", "Reason": "JobHeldAdmin"}, "held", None),
         ({"State": "PENDING", "Reason": "launch failed requeued held"}, "held", None),
+        ({"State": "PENDING", "Reason": "job requeued in held state"}, "held", None),
+        ({"State": "PENDING", "Reason": "JobHoldMaxRequeue"}, "held", None),
+        ({"State": "EXPEDITING"}, "pending", None),
         ({"State": "SPECIAL_EXIT"}, "held", None),
         ({"State": "COMPLETING"}, None, None),
         ({"State": "OF_A_LATER_RELEASE"}, None, None),
@@ -56,6 +62,8 @@ def test_records_take_their_steps_memory_and_leave_out_time_suspended():
     ("flags", "state", "is_empty"),
     [
         ("idle+cloud+powered_down", "up", True),
+        ("mixed+cloud+not_responding+powering_up", "up", False),
+        ("idle+cloud+powered_down+not_responding", "down", True),
         ("mixed+drain", "drained", False),
         ("idle+completing+drain", "drained", False),
         ("down+drain+not_responding", "down", True),
@@ -67,6 +75,14 @@ def test_a_nodes_state(flags, state, is_empty):
     (node,) = slurm_cluster.read_nodes(printed(*rows), MARK).values()
     assert (node.state, node.is_empty, node.partitions) == (state, is_empty, ["a", "b"])
     assert (node.gpus, node.gpu_type, node.reason, node.features) == (3, "a100", "", [])
+
+
+def test_in_json_a_requeued_run_has_ended_though_its_base_state_has_not():
+    job = {"job_id": 7, "nodes": "n1", "state": {"current": ["PENDING", "REQUEUED"]}}
+    times = {"submission": 100, "start": 110, "elapsed": 50}
+    jobs = [job | {"time": times | {"end": end}} for end in (160, 0)]
+    run, waiting = read_sacct_json([json.dumps({"jobs": jobs})])
+    assert (run.ending, waiting) == (past.REQUEUED, past.Remark.UNFINISHED)
 
 
 def test_sshares_indents_give_the_tree():

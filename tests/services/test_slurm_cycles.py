@@ -1,13 +1,14 @@
 """The mirror over days and through losses, with a stand-in for Slurm and a clock that is moved."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from app.formats import slurm_jobs
 from app.formats.slurm_cluster import SlurmNode
 from app.formats.slurm_conf import Line
-from app.slurm import asking, following, mirror
+from app.slurm import asking, checks, following, mirror
 from app.slurm.commands import Commands, Outage
 from tests.support.cluster import START
 from tests.support.slurm_rows import MARK, accounted, listed, printed
@@ -26,6 +27,7 @@ class StandIn:
         answers |= {k: {} for k in ("reservations", "associations", "accounts", "users", "qos")}
         for name, answer in (answers | {"nodes": {"n1": node}}).items():
             monkeypatch.setattr(asking, name, lambda *_, answer=answer: answer)
+        monkeypatch.setattr(asking, "private_in_accounting", lambda _: "none")
         monkeypatch.setattr(asking, "queue", self._queue)
         monkeypatch.setattr(asking, "accounting", self._accounting)
 
@@ -153,3 +155,45 @@ def test_a_unix_name_never_becomes_the_admin_or_someone_with_another(slurm):
     assert [slurm.admin.job(f"slurm:{n}")["user"] for n in range(1, 6)] == [
         *("admin.slurm", "ann.slurm", "robert", "cat.slurm", "listed")
     ]
+
+
+@pytest.mark.parametrize(
+    ("config", "private", "faults"),
+    [
+        ({"privatedata": "cloud"}, "none", {}),
+        ({"privatedata": "none"}, "events,jobs", {"Rights": "PrivateData=jobs hides"}),
+        ({"grestypes": "gpu,mps", "accountingstoragetres": "cpu,gres/gpu"}, "", {}),
+        ({"grestypes": "gpu", "accountingstoragetres": "gres/gpu:t4"}, "", {"GPUs": "not charged"}),
+        ({"accountingstorageenforce": "nojobs,nosteps"}, "", {"Accounting": "no record of jobs"}),
+    ],
+)
+def test_settings_under_which_slurm_leaves_things_out_in_silence_are_named(config, private, faults):
+    printed = f"PrivateData = usage\n\nSlurmDBD configuration:\nPrivateData   = {private}\n"
+    own = asking.private_in_accounting(SimpleNamespace(run=lambda *_: printed))
+    findings = checks.of_settings(_CONFIG | config | {"dbdprivatedata": own}, "ann", [], [])
+    found = {each.subject: each.message for each in findings if not each.ok}
+    assert found.keys() == faults.keys()
+    assert all(faults[subject] in message for subject, message in found.items())
+
+
+@pytest.mark.parametrize(
+    ("config", "first", "weights"),
+    [
+        (
+            {"accountingstoragetres": "cpu,gres/gpu"},
+            ["AccountingStorageTRES=cpu,gres/gpu,gres/gpu:a100"],
+            "CPU=2,GRES/gpu=5,GRES/gpu:a100=4",
+        ),
+        ({"accountingstoragetype": "accounting_storage/none"}, [], "CPU=2"),
+    ],
+)
+def test_no_line_for_slurm_conf_weighs_what_slurm_does_not_track(
+    slurm, monkeypatch, config, first, weights
+):
+    monkeypatch.setattr(asking, "config", lambda _: _CONFIG | config)
+    slurm.cycle()
+    own = {"main": {"weights": {"cpu": 2, "memory_gb": 0, "gpu": 5, "gpu_types": {"a100": 9}}}}
+    policy = slurm.admin.get("/policy")["policy"] | {"partitions": own}
+    slurm.admin.call("PUT", "/policy", json=policy)
+    lines = slurm.admin.get("/slurm/difference")["conf_lines"]
+    assert lines == [*first, f'PartitionName=main TRESBillingWeights="{weights}"']
