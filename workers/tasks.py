@@ -28,6 +28,7 @@ from app.platform.wakeups import (
     ORDER,
     POWER,
     READ,
+    RETENTION,
     SCHEDULE,
     STEER,
     STORAGE,
@@ -35,6 +36,7 @@ from app.platform.wakeups import (
     SWITCH,
     task_name,
 )
+from app.retention import task as retention
 from app.scheduling import silence
 from app.scheduling.scheduler import Scheduler
 from app.site import demo, steering
@@ -157,6 +159,11 @@ def tend_files() -> None:
     files.run(runtime())
 
 
+@_task(RETENTION)
+def remove_what_is_old() -> None:
+    retention.run(runtime())
+
+
 @_task(MIRROR)
 def follow_slurm() -> None:
     if (pause_s := mirror.run(runtime().database, Commands(), settings)) is not None:
@@ -181,7 +188,7 @@ def sweep() -> None:
     if time.monotonic() >= _books_at:
         _books_at = time.monotonic() + _BOOKS_EVERY_S
         # BULK has no work then, but gives its queue a pulse.
-        runtime().database.waker.send({STORAGE, BILL, STEER, DIRECTORY, FILES, BULK})
+        runtime().database.waker.send({STORAGE, BILL, STEER, DIRECTORY, FILES, RETENTION, BULK})
     with runtime().database.write() as tx:
         silence.sweep(tx, settings)
         tokens.forget_expired(tx)

@@ -23,6 +23,7 @@ from app.api import (
     people,
     processes,
     reports,
+    retention,
     scheduling,
     scripting,
     site,
@@ -53,7 +54,7 @@ def add_routes(app: FastAPI) -> None:
     for feature in (
         *(processes, inventory, enrolment, people, labs, usage, fairshare, scheduling, site),
         *(switches, storage, billing, long_work, imports, reports, trials, emergencies, slurm),
-        *(directory, notifications, files, library, status, scripting),
+        *(directory, notifications, files, library, status, scripting, retention),
     ):
         app.include_router(feature.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
     app.include_router(people.public, prefix=PREFIX, responses=_REFUSALS)

@@ -91,7 +91,8 @@ async def stream_events(
     """Server-Sent Events: one named `job` for each entry in a job's history, from now on.
 
     Connect again with `Last-Event-ID` to go on with none missed and none repeated. A block with
-    only an `id` opens the stream, and keeps it alive every 15 seconds."""
+    only an `id` opens the stream, and keeps it alive every 15 seconds. Of a job whose history has
+    been removed, only the last event is replayed, with `earlier_removed_at`."""
     states = filters.job_states(state or ())
     wanted, newest = await _read(
         request, lambda tx: (news.interest_in(tx, user, account, job, states), news.latest(tx))

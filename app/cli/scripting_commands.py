@@ -89,7 +89,8 @@ def events(
 
 def _line(event: Body) -> str:
     parts = (display.moment(event["at"]), *(event[key] for key in ("label", "user", "state")))
-    return "  ".join(filter(None, (*parts, event["message"])))
+    removed = event.get("earlier_removed_at") and "(Its earlier events have been removed.)"
+    return "  ".join(filter(None, (*parts, event["message"], removed)))
 
 
 def _follow(client: Client, query: Body, after: int | None, for_s: int | None) -> Iterator[Body]:

@@ -148,6 +148,8 @@ class JobEvent(SQLModel, table=True):
     at: datetime
     state: str
     message: str | None
+    earlier_removed_at: datetime | None = None
+    """When retention removed the job's events before this one."""
 
 
 class Attempt(SQLModel, table=True):
@@ -209,6 +211,8 @@ class Attempt(SQLModel, table=True):
     used_millicpus: int | None = big(default=None)
     peak_memory_mb: int | None = big(default=None)
     peak_virtual_memory_mb: int | None = big(default=None)
+    output_removed_at: datetime | None = None
+    samples_removed_at: datetime | None = None
 
     charged_until: datetime | None = None
     """The ledger's watermark."""
@@ -309,7 +313,10 @@ class SlurmJob(SQLModel, table=True):
     """What the mirror keeps of a job of Slurm's, beside its row in `jobs`."""
 
     __tablename__ = "slurm_jobs"
-    __table_args__ = (partial_index("ix_slurm_jobs_watched", "watched", "id"),)
+    __table_args__ = (
+        partial_index("ix_slurm_jobs_watched", "watched", "id"),
+        _index_where_set("ix_slurm_jobs_output_at", "output_at"),
+    )
 
     id: int = reference("jobs.id", primary_key=True)
     number: int = big(index=True)

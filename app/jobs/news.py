@@ -59,6 +59,8 @@ class JobNews(BaseModel):
     state: State
     """The job's state after the event."""
     message: str | None
+    earlier_removed_at: datetime | None = None
+    """When the job's events before this one were removed, because their days were up."""
 
 
 @dataclass(frozen=True, slots=True)

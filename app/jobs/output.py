@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -34,6 +35,7 @@ class Output:
     """On request, from the file that a job of Slurm's writes."""
     problem: str | None = None
     """Why that file could not be read."""
+    removed_at: datetime | None = None
 
     @property
     def capped(self) -> bool:
@@ -81,6 +83,8 @@ def open_output(
         return Output(blobs, "", 0, 0, complete=job.state in states.ENDED)
     # The state is read before the size, and an agent reports the end after the last byte.
     complete = not attempt.live if number else job.state in states.ENDED
+    if attempt.output_removed_at:
+        return Output(blobs, "", attempt.number, 0, complete, removed_at=attempt.output_removed_at)
     key, problem = key_of(attempt.id), mirrored.output_problem if mirrored else None
     if mirrored:
         complete = complete and (mirrored.output_whole_of == attempt.id or problem is not None)
@@ -89,7 +93,8 @@ def open_output(
 
 def blob_keys(tx: Tx) -> list[str]:
     """Of every attempt that may have output."""
-    own = select(attempts.c.id).where(attempts.c.agent_id.is_not(None))
+    kept = attempts.c.output_removed_at.is_(None)
+    own = select(attempts.c.id).where(attempts.c.agent_id.is_not(None), kept)
     copied = select(attempts.c.id).join(slurm_jobs, slurm_jobs.c.id == attempts.c.job_id)
     every = own.union_all(copied.where(slurm_jobs.c.output_at.is_not(None)))
     return [key_of(each) for each in tx.run(every).scalars()]

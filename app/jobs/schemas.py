@@ -265,12 +265,18 @@ class AttemptView(BaseModel):
     used_cpus: float | None
     peak_memory_mb: int | None
     peak_virtual_memory_mb: int | None
+    output_removed_at: datetime | None = None
+    """When its output was removed, because its days were up."""
+    samples_removed_at: datetime | None = None
+    """The same, for its use over time."""
 
 
 class EventView(BaseModel):
     at: datetime
     state: State
     message: str | None
+    earlier_removed_at: datetime | None = None
+    """When the job's events before this one were removed, because their days were up."""
 
 
 class JobFilter(BaseModel):

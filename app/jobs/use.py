@@ -52,6 +52,8 @@ class JobUse(BaseModel):
     nodes: list[NodeUse] = []
     samples: list[UseSample] = []
     advice: list[Advice] = []
+    samples_removed_at: datetime | None = None
+    """When its samples were removed, because their days were up."""
 
 
 class IdleGpus(NamedTuple):
@@ -80,7 +82,9 @@ def of_job(tx: Tx, reference: str) -> JobUse:
         partition = catalog.load(tx).partitions.get(attempt.partition)
         advice += _about_resources(job, held, nodes, list(rows.values()), run_s)
         advice += _about_time(job, run_s, partition.max_time_s if partition else None)
-    return JobUse(nodes=nodes, samples=_samples(tx, attempt.id), advice=advice)
+    removed_at = attempt.samples_removed_at
+    series = [] if removed_at else _samples(tx, attempt.id)
+    return JobUse(nodes=nodes, samples=series, advice=advice, samples_removed_at=removed_at)
 
 
 def idle_gpus(tx: Tx, caller: Caller) -> list[IdleGpus]:

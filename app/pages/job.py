@@ -144,6 +144,7 @@ def job_page(
             script=script,
             tail=tail,
             unread=unread.message if unread else written and written.problem,
+            output_removed_at=written and written.complete and written.removed_at,
             may_manage=views.may_manage(tx, caller, reference),
             may_run_again=caller.name == job.user and again.has_script(tx, job.id),
             idempotency_key=secrets.token_urlsafe(16),

@@ -31,6 +31,7 @@ from app.pages import (
     queue,
     reports,
     reservations,
+    retention,
     scripting,
     sign_in,
     slurm,
@@ -51,7 +52,7 @@ router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin)])
 router.include_router(sign_in.public)
 # These come before `job`, which would take "new" for a job's label, and "change" for an action.
 for page in (
-    *(directory, notifications, files, library, status, scripting),
+    *(directory, notifications, files, library, status, scripting, retention),
     *(sign_in, home, queue, submit, job_change, job),
     *(partitions, nodes, agents, policy, reservations, usage, profile, people),
     *(fairshare, calculators, lab_management, ledger, switches, storage, billing),

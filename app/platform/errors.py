@@ -36,6 +36,11 @@ class Conflict(Refusal):
     title = "Conflict"
 
 
+class Gone(Refusal):
+    status = 410
+    title = "Removed"
+
+
 class TooLarge(Refusal):
     status = 413
     title = "Too large"

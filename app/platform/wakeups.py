@@ -19,13 +19,14 @@ SWEEP = "sweep"
 NOTIFY = "notify"
 DIRECTORY = "directory"
 FILES = "files"
+RETENTION = "retention"
 MIRROR = "slurm_mirror"
 ORDER = "slurm_order"
 READ = "slurm_read"
 SLURM_TOPICS = frozenset({MIRROR, ORDER, READ})
 TASK_TOPICS = SLURM_TOPICS | {
     *(SCHEDULE, CHARGE, SWITCH, POWER, STORAGE, BILL, STEER, BULK, SWEEP),
-    *(NOTIFY, DIRECTORY, FILES),
+    *(NOTIFY, DIRECTORY, FILES, RETENTION),
 }
 """These start a Celery task. Every other topic ends a long poll in the API."""
 EVERYTHING = "*"

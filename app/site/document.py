@@ -34,6 +34,7 @@ from app.notifications.schemas import NotificationsSpec
 from app.platform.errors import Invalid
 from app.platform.schemas import Input, Name, describe
 from app.policy.schemas import Policy
+from app.retention.schemas import RetentionSpec
 from app.software.schemas import SoftwareSpec
 from app.storage.schemas import StorageTierSpec
 
@@ -147,6 +148,7 @@ class Document(Input):
     sign_in: SignInSpec | None = None
     notifications: NotificationsSpec | None = None
     files: FilesSpec | None = None
+    retention: RetentionSpec | None = None
     policy: Policy | None = None
 
 

@@ -24,6 +24,7 @@ _MODULES = (
     "app.directory.models",
     "app.notifications.models",
     "app.files.models",
+    "app.retention.models",
     "app.software.models",
     "app.job_templates.models",
     "app.status.models",

@@ -11,6 +11,7 @@ from app.identity.caller import Caller
 from app.job_templates import site_entries as templates
 from app.notifications import settings as notifications
 from app.platform.database import Tx
+from app.retention import settings as retention
 from app.software import site_entries as software
 from app.storage import tiers
 
@@ -31,6 +32,7 @@ TABLES = {
     "sign_in": Table(sign_in.read, sign_in.save),
     "notifications": Table(notifications.read, notifications.save),
     "files": Table(files.read, files.save),
+    "retention": Table(retention.read, retention.save),
 }
 ENTRIES = {
     "storage_tiers": Entries(tiers.list_specs, tiers.save),

@@ -7,7 +7,7 @@ from anyio import to_thread
 from app.identity.caller import Caller
 from app.jobs import output
 from app.jobs.output import Output
-from app.platform.errors import NotFound, Refusal
+from app.platform.errors import Gone, NotFound, Refusal
 from app.web import slurm
 from app.web.context import Context
 
@@ -35,6 +35,11 @@ async def open_whole(
     found, refusal = await open_latest(context, caller, reference, attempt)
     if refusal:
         raise refusal
+    if found.removed_at and found.complete:
+        raise Gone(
+            f"This output was removed on {found.removed_at:%Y-%m-%d}, because its days were up. "
+            "Files that the job wrote were not touched."
+        )
     if found.problem and found.complete and not found.size_bytes:
         raise NotFound(found.problem)
     return found

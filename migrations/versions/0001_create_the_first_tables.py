@@ -383,6 +383,19 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_reservations_ends_at"), ["ends_at"], unique=False)
 
     op.create_table(
+        "retention_marks",
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.PrimaryKeyConstraint("kind", name=op.f("pk_retention_marks")),
+    )
+    op.create_table(
+        "retention_settings",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("spec", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_retention_settings")),
+    )
+    op.create_table(
         "shapes",
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("body", sa.JSON(), nullable=False),
@@ -1533,6 +1546,8 @@ def upgrade() -> None:
             sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
             nullable=True,
         ),
+        sa.Column("output_removed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("samples_removed_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("charged_until", sa.DateTime(timezone=True), nullable=True),
         sa.Column("unsettled", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name=op.f("fk_attempts_agent_id")),
@@ -1609,6 +1624,7 @@ def upgrade() -> None:
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("message", sa.String(), nullable=True),
+        sa.Column("earlier_removed_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_job_events_job_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_job_events")),
         sqlite_autoincrement=True,
@@ -1673,6 +1689,13 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("slurm_jobs", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_slurm_jobs_number"), ["number"], unique=False)
+        batch_op.create_index(
+            "ix_slurm_jobs_output_at",
+            ["output_at"],
+            unique=False,
+            sqlite_where=sa.text("output_at IS NOT NULL"),
+            postgresql_where=sa.text("output_at IS NOT NULL"),
+        )
         batch_op.create_index(batch_op.f("ix_slurm_jobs_raw_id"), ["raw_id"], unique=False)
         batch_op.create_index(
             "ix_slurm_jobs_watched",

@@ -14,6 +14,7 @@ from tests.guards import (
     library_rules,
     notifications_rules,
     reports_rules,
+    retention_rules,
     scripting_rules,
     slurm_rules,
     status_rules,
@@ -151,6 +152,7 @@ FEATURES = (
     library_rules,
     status_rules,
     scripting_rules,
+    retention_rules,
 )
 """Each has rules of its own, and adds to the scene."""
 _REST |= {route: rule for each in FEATURES for route, rule in each.REST.items()}

@@ -1,0 +1,28 @@
+"""The site file's `[retention]` table."""
+
+from sqlalchemy import select
+
+from app.identity import audit
+from app.identity.caller import Caller
+from app.platform.database import Tx
+from app.retention.models import LOCK, retention_settings
+from app.retention.schemas import RetentionSpec
+
+CHANGE = "change how long things are kept"
+
+
+def read(tx: Tx) -> RetentionSpec:
+    return RetentionSpec.model_validate(tx.run(select(retention_settings.c.spec)).scalar() or {})
+
+
+def get(tx: Tx, caller: Caller) -> RetentionSpec:
+    caller.require_admin("see how long things are kept")
+    return read(tx)
+
+
+def save(tx: Tx, caller: Caller, spec: RetentionSpec) -> None:
+    caller.require_admin(CHANGE)
+    tx.lock(LOCK)
+    written = spec.model_dump(mode="json")
+    tx.put(retention_settings, "id", {"id": 1, "spec": written})
+    audit.record(tx, caller, "retention.change", "retention", **written)
