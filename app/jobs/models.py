@@ -81,6 +81,7 @@ class Job(SQLModel, table=True):
         _index_where_set("ix_jobs_ended_at", "ended_at"),
         Index("ix_jobs_state_id", "state", "id"),
         Index("ix_jobs_user_id_id", "user_id", "id"),
+        Index("ix_jobs_user_id_state", "user_id", "state"),
         Index("ix_jobs_account_id_id", "account_id", "id"),
     )
 
@@ -157,7 +158,7 @@ class Attempt(SQLModel, table=True):
     __table_args__ = (
         UniqueConstraint("job_id", "number"),
         partial_index("ix_attempts_live", "live", "agent_id", "revision"),
-        partial_index("ix_attempts_unsettled", "unsettled", "id"),
+        partial_index("ix_attempts_unsettled", "unsettled", "live", "charged_until", "started_at"),
         _index_where_set("ix_attempts_emergency_id", "emergency_id"),
     )
 
@@ -225,6 +226,7 @@ class AllocationRow(SQLModel, table=True):
     # With the sizes, so that the map of a large site is summed from the index alone.
     __table_args__ = (
         partial_index("ix_allocations_live", "live", "node_id", "millicpus", "memory_mb", "live"),
+        Index("ix_allocations_node_id_attempt_id", "node_id", "attempt_id"),
     )
 
     attempt_id: int = reference("attempts.id", primary_key=True)

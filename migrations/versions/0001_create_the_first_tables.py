@@ -1465,6 +1465,7 @@ def upgrade() -> None:
             postgresql_where=sa.text("submission_id IS NOT NULL"),
         )
         batch_op.create_index("ix_jobs_user_id_id", ["user_id", "id"], unique=False)
+        batch_op.create_index("ix_jobs_user_id_state", ["user_id", "state"], unique=False)
         batch_op.create_index(
             "uq_jobs_outside",
             ["label", "source", "submitted_at"],
@@ -1572,7 +1573,7 @@ def upgrade() -> None:
         )
         batch_op.create_index(
             "ix_attempts_unsettled",
-            ["id"],
+            ["live", "charged_until", "started_at"],
             unique=False,
             sqlite_where=sa.text("unsettled = 1"),
             postgresql_where=sa.text("unsettled"),
@@ -1734,6 +1735,9 @@ def upgrade() -> None:
             unique=False,
             sqlite_where=sa.text("live = 1"),
             postgresql_where=sa.text("live"),
+        )
+        batch_op.create_index(
+            "ix_allocations_node_id_attempt_id", ["node_id", "attempt_id"], unique=False
         )
 
     op.create_table(
