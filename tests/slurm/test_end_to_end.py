@@ -11,6 +11,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from app.slurm import asking
+from app.slurm.commands import Commands
 from tests.pages.conftest import chromium  # noqa: F401
 from tests.support.live import FAIRGATE, LiveSite
 from tests.support.production import Production
@@ -41,6 +43,7 @@ def test_the_check_says_what_is_missing_and_how_to_mend_it(slurm):
     assert "fairgate slurm sudoers" in lacking["Acting"]
     assert list(check(slurm, "root", "--for=jobs", f"--user={slurm.bob}")) == ["User"]
     assert list(check(slurm, slurm.bob, PATH="/nowhere")) == ["Commands"]
+    assert asking.private_in_accounting(Commands(slurm.environment)) == "none"
 
 
 def test_two_people_submit_from_the_browser_after_first_contact(slurm, chromium):  # noqa: F811
