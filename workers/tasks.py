@@ -93,8 +93,9 @@ def schedule() -> None:
     scheduler = _scheduler()
     # In a burst the outlook is out of date as soon as it is made, so it is made only now and then.
     hurried = scheduler.changes_seen >= _PAUSES_S[-1][0] and scheduler.outlook_age_s < _OUTLOOK_S
-    wake_at = scheduler.run_pass(with_outlook=not hurried)
-    if hurried:
+    resting = time.time() < scheduler.outlook_due_at  # the next sweep comes back for it
+    wake_at = scheduler.run_pass(with_outlook=not (hurried or resting))
+    if hurried and not resting:
         runtime().database.waker.send({SCHEDULE})
     if wake_at and wake_at - time.time() < 2 * settings.pulse_s:
         _set_alarm(SCHEDULE, wake_at)

@@ -26,7 +26,7 @@ def find(tx: Tx, account_id: int) -> BudgetView | None:
     row = _row(tx, account_id)
     if row is None:
         return None
-    (start, end), spent = _period(tx, row.period), _spent(tx, account_id, row.period)
+    (start, end), spent = _period(tx, row.period), _spent(tx, account_id, row.period, for_show=True)
     return BudgetView(
         **{name: getattr(row, name) for name in BudgetSpec.model_fields},
         starts_at=start,
@@ -97,9 +97,9 @@ def _state(budget: BudgetSpec | Record, spent: float) -> dict[str, Any]:
     return {"spent": spent, "blocks": budget.action == "block" and spent >= budget.billing_units}
 
 
-def _spent(tx: Tx, account_id: int, period: str) -> float:
+def _spent(tx: Tx, account_id: int, period: str, *, for_show: bool = False) -> float:
     start, below = _period(tx, period)[0], accounts.below(tx, account_id)
-    found = usage.usage(tx, OPERATOR, start, None, (), below, counted_only=True)
+    found = usage.usage(tx, OPERATOR, start, None, (), below, counted_only=True, for_show=for_show)
     return found[0].billing_units if found else 0
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Select, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from app.accounting import rollups
 from app.accounting.models import ledger
@@ -68,10 +69,9 @@ Piece = tuple[datetime, datetime, datetime, PolicyView, Surcharge | None]
 
 
 def is_due(tx: Tx) -> bool:
-    return (
-        tx.run(_owing(_last_boundary(tx)).with_only_columns(attempts.c.id).limit(1)).first()
-        is not None
-    )
+    unsettled = select(attempts.c.id).where(attempts.c.unsettled)
+    kinds = (unsettled.where(each).exists() for each in owing(last_boundary(tx)))
+    return any(tx.run(select(*kinds)).one())
 
 
 def charge_batch(tx: Tx) -> int:
@@ -79,8 +79,10 @@ def charge_batch(tx: Tx) -> int:
     policy. Returns how many it charged."""
     tx.lock(QUEUE_LOCK)  # a report may otherwise move an attempt's start or end under it
     tx.lock(versions.LEDGER_LOCK)
-    boundary = _last_boundary(tx)
-    due = readable_rows(tx, _owing(boundary).limit(BATCH), attempts.c.id)
+    boundary, due = last_boundary(tx), list[Record]()
+    for kind in owing(boundary):
+        due += readable_rows(tx, UNSETTLED.where(kind).limit(BATCH - len(due)), attempts.c.id)
+    due.sort(key=attrgetter("id"))
 
     def charge(rows: Sequence[Record]) -> Sequence[Record]:
         reach = [(row, boundary if row.live else row.ended_at) for row in rows]
@@ -150,9 +152,10 @@ def entries_for(tx: Tx, reach: Sequence[tuple[Record, datetime]]) -> list[dict[s
     return entries
 
 
-def _owing(boundary: datetime) -> Select[*tuple[Any, ...]]:
-    mark = func.coalesce(attempts.c.charged_until, attempts.c.started_at)
-    return UNSETTLED.where(or_(~attempts.c.live, mark < boundary))
+def owing(boundary: datetime) -> list[ColumnElement[bool]]:
+    """The kinds of unsettled attempt that are to be charged. Each is one stretch of their index."""
+    live, mark, start = attempts.c["live", "charged_until", "started_at"]
+    return [~live, live & (mark < boundary), live & mark.is_(None) & (start < boundary)]
 
 
 def _why_not(attempt: Unsettled) -> str:
@@ -179,7 +182,7 @@ def month_start(tx: Tx) -> datetime:
     return midnight(tx.now, zone, days=1 - tx.now.astimezone(zone).day)
 
 
-def _last_boundary(tx: Tx) -> datetime:
+def last_boundary(tx: Tx) -> datetime:
     today = midnight(tx.now, catalog.load(tx).zone, days=0)
     return max(today, min(versions.in_force(tx).since, tx.now))
 

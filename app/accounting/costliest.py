@@ -6,7 +6,7 @@ from heapq import nlargest
 
 from sqlalchemy import bindparam, select
 
-from app.accounting import charging, rollups, usage
+from app.accounting import charging, rollups, running
 from app.accounting.labs import Period, usual_period
 from app.accounting.models import job_costs, usage_days
 from app.accounting.schemas import CostlyJob
@@ -17,6 +17,7 @@ from app.inventory import site
 from app.jobs.models import jobs
 from app.platform.bulk import among
 from app.platform.database import Tx
+from app.platform.recent import recent
 
 _JOBS = (
     select(*jobs.c["id", "label", "name", "partition", "state", "started_at", "ended_at"])
@@ -33,20 +34,38 @@ def costliest_jobs(
     start, end = usual_period(tx, period)
     below = account_service.below(tx, account_service.require(tx, name).id)
     runs = below if caller.sees_all_usage else account_service.run_by(tx, caller.id)
+    seen_by = None if set(below) <= set(runs) else caller.id
+    return recent(
+        tx,
+        ("costliest", name, seen_by, start, end, count),
+        lambda its: _costliest(its, caller, below, runs, (start, end), count),
+    )
+
+
+def _costliest(
+    tx: Tx,
+    caller: Caller,
+    below: Collection[int],
+    runs: Collection[int],
+    period: Period,
+    count: int,
+) -> list[CostlyJob]:
+    start, end = period
     costs = _written_costs(tx, caller, below, runs, start, end, count)
-    running: dict[tuple[int, int], float] = {}
+    going: dict[tuple[int, int], float] = {}
     covers_now = (start is None or start <= tx.now) and (end is None or end > tx.now)
-    for entry in usage.open_entries(tx, below) if covers_now else ():
-        if entry["account_id"] in runs or entry["user_id"] == caller.id:
-            key = (entry["job_id"], entry["account_id"])
-            running[key] = (
-                running.get(key, 0) + entry["units_per_s"] * entry["seconds"] * entry["sign"]
-            )
-    so_far = select(job_costs).where(among(job_costs.c.job_id))
-    for row in tx.run_among(so_far, [job_id for job_id, _ in running]) if running else ():
-        if (row.job_id, row.account_id) in running:
-            running[row.job_id, row.account_id] += row.billing_units
-    top = nlargest(count, ((cost, key) for key, cost in (costs | running).items() if cost > 1e-6))
+    columns = ("job_id", "account_id", "user_id")
+    for (job_id, account_id, user_id), sums in (
+        running.sums(tx, columns, below) if covers_now else ()
+    ):
+        if account_id in runs or user_id == caller.id:
+            going[job_id, account_id] = going.get((job_id, account_id), 0) + sums[-1]
+    so_far = select(*job_costs.c["job_id", "account_id", "billing_units"])
+    so_far = so_far.where(among(job_costs.c.job_id))
+    for job_id, account_id, units in tx.run_among(so_far, [key[0] for key in going]):
+        if (job_id, account_id) in going:
+            going[job_id, account_id] += units
+    top = nlargest(count, ((cost, key) for key, cost in (costs | going).items() if cost > 1e-6))
     rows = {row.id: row for row in tx.run_among(_JOBS, [job_id for _, (job_id, _) in top])}
     named = select(accounts.c.id, accounts.c.name).where(among(accounts.c.id))
     names = {row.id: row.name for row in tx.run_among(named, {key[1] for _, key in top})}

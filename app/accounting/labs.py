@@ -117,7 +117,7 @@ def use_by(
 ) -> list[UsageItem]:
     """By user, one who does not run the lab sees only their own."""
     below = account_service.below(tx, account_service.require(tx, name).id)
-    items = usage.usage(tx, caller, *usual_period(tx, period), (by,), below)
+    items = usage.usage(tx, caller, *usual_period(tx, period), (by,), below, for_show=True)
     return [each for each in items if each.gpu_seconds] if by == "gpu_type" else items
 
 
@@ -127,7 +127,7 @@ def use_by_each(
     """`use_by` for every grouping, from two readings in place of four, and with no idle account."""
     below = account_service.below(tx, account_service.require(tx, name).id)
     groupings: tuple[Grouping, ...] = ("account", "partition", "gpu_type")
-    items = usage.usage(tx, caller, *usual_period(tx, period), groupings, below)
+    items = usage.usage(tx, caller, *usual_period(tx, period), groupings, below, for_show=True)
     found = {by: _summed(items, by) for by in groupings}
     found["gpu_type"] = [each for each in found["gpu_type"] if each.gpu_seconds]
     found["user"] = use_by(tx, caller, name, "user", period)

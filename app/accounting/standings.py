@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from app.accounting import slurm_shares, usage
+from app.accounting import running, slurm_shares
 from app.accounting.models import NOBODY, faded_usage
 from app.engine.fairshare import decay
 from app.engine.fairshare.scores import Rules, scores
@@ -17,7 +17,7 @@ from app.engine.fairshare.what_if import WhatIf
 from app.identity import standing
 from app.identity.models import accounts, memberships, users
 from app.inventory import catalog
-from app.platform import counters
+from app.platform import counters, recent
 from app.platform.database import Record, Tx
 from app.platform.errors import NotFound, suggest
 from app.platform.isolation import isolating
@@ -50,7 +50,6 @@ class Standings:
     roster: Roster
     rules: Rules
     tree: Tree
-    running: int = 0
     from_slurm: Mapping[Key, float] | None = None
 
     @cached_property
@@ -83,9 +82,17 @@ def current(tx: Tx) -> Standings:
     """On a large site, perhaps those of a moment ago."""
 
     def is_large(each: Standings) -> bool:
-        return len(each.tree.by_key) + each.running > _LARGE
+        return len(each.tree.by_key) > _LARGE
 
+    if recent.is_large(tx):
+        return recent.recent(tx, "standings", _scored)
     return tx.once("standings", lambda: reused(tx, "standings", fresh, is_large))
+
+
+def _scored(tx: Tx) -> Standings:
+    found = fresh(tx)
+    _ = found.scores, found.shares  # so that no request has to wait for them
+    return found
 
 
 def in_slurm(tx: Tx) -> Standings | None:
@@ -113,14 +120,12 @@ def fresh(tx: Tx) -> Standings:
 
     written, _ = isolating(left_of, tx.run(select(faded_usage)).all())
     used = defaultdict(float, written)
-    for entry in (running := usage.open_entries(tx)):
-        start, end = entry["started_at"].timestamp(), entry["ended_at"].timestamp()
-        left = decay.remaining(entry["units_per_s"], start, end, max(now, end), half_life_s)
-        used[entry["account_id"], entry["user_id"] or NOBODY] += entry["sign"] * left
-    return with_usage(tx, used, len(running))
+    for (account_id, user_id), left in running.faded(tx, half_life_s):
+        used[account_id, user_id or NOBODY] += left
+    return with_usage(tx, used)
 
 
-def with_usage(tx: Tx, used: Usages, running: int = 0) -> Standings:
+def with_usage(tx: Tx, used: Usages) -> Standings:
     """The usage of a former member, or of a closed account, still counts for the account."""
     roster = counters.cached(tx, "accounts", _read_roster)
     rules = presets.fairshare_of(versions.in_force(tx).policy)
@@ -142,7 +147,7 @@ def with_usage(tx: Tx, used: Usages, running: int = 0) -> Standings:
     for account_id, units in others.items():
         if units < -_NEGLIGIBLE and account_id in roster.branches:
             tree.credit(roster.branches[account_id].account, -units)
-    return Standings(roster, rules, tree, running)
+    return Standings(roster, rules, tree)
 
 
 def _counted(units: float) -> float:

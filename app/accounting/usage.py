@@ -1,26 +1,26 @@
 """Usage over a period: roll-ups for its whole days, the ledger for its edges, and what attempts
 have used since their watermarks."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from operator import add
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, func, not_, or_, select
 
-from app.accounting import charging
+from app.accounting import running
 from app.accounting.models import ledger, usage_days
-from app.accounting.rollups import RATES, Entry
+from app.accounting.rollups import RATES
+from app.accounting.running import Sums
 from app.accounting.schemas import Grouping, Usage, UsageItem
 from app.identity import accounts as account_service
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
 from app.jobs import lookup
-from app.jobs.models import attempts
+from app.platform import recent
 from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Invalid
-from app.platform.isolation import isolating, readable_rows
 
 LONGEST_DAY = timedelta(hours=26)
 _COLUMNS: Mapping[Grouping, str] = {
@@ -29,9 +29,6 @@ _COLUMNS: Mapping[Grouping, str] = {
     "partition": "partition",
     "gpu_type": "gpu_type",
 }
-
-Sums = list[float]
-"""Each of `RATES`, times seconds."""
 
 
 def checked_period(
@@ -51,46 +48,67 @@ def usage(
     account_ids: Collection[int] | None = None,
     *,
     counted_only: bool = False,
+    for_show: bool = False,
 ) -> list[UsageItem]:
     """Heaviest first. An account's figures are its own, without those of the accounts below it.
 
     Everyone sees totals. Use by user is limited to the caller's own and a PI's accounts.
-    `counted_only` leaves out imported history that does not count for fairshare.
+    `counted_only` leaves out imported history that does not count for fairshare. On a large site,
+    figures that are only `for_show` may be those of a few seconds ago.
     """
     checked_period(start, end)
-    columns = [_COLUMNS[name] for name in group_by]
+    wanted = [_COLUMNS[name] for name in group_by]
     limited = "user" in group_by and not caller.sees_all_usage
-    runs = account_service.run_by(tx, caller.id) if limited else set()
+    shared = for_show and recent.is_large(tx)
+    columns = list(_COLUMNS.values()) if limited or shared else wanted
+    if shared:
+        within = None if account_ids is None else frozenset(account_ids)
+        asked = (start, end if end and end < tx.now else None, within, counted_only)
+        found = recent.recent(tx, ("usage", asked), lambda its: _totals(its, columns, *asked))
+    else:
+        found = _totals(tx, columns, start, end, account_ids, counted_only)
+    if limited:
+        runs = account_service.run_by(tx, caller.id)
+        found = {key: sums for key, sums in found.items() if key[0] in runs or key[1] == caller.id}
+    places = [columns.index(name) for name in wanted]
+    totals = _added(([key[n] for n in places], sums) for key, sums in found.items())
+    return _named(tx, group_by, totals, account_ids)
+
+
+def job_usage(tx: Tx, reference: str) -> Usage:
+    """What has been charged for a job so far, over all its attempts and with its corrections."""
+    job_id = lookup.find(tx, reference).id
+    written = select(ledger).where(ledger.c.job_id == job_id, ledger.c.kind != "lost")
+    every = [*tx.run(written).mappings(), *running.entries_of_job(tx, job_id)]
+    return Usage(**_figures(running.sums_of(every)))
+
+
+def _totals(
+    tx: Tx,
+    columns: Sequence[str],
+    start: datetime | None,
+    end: datetime | None,
+    account_ids: Collection[int] | None,
+    counted_only: bool,
+) -> dict[tuple[Any, ...], Sums]:
+    parts: list[tuple[Iterable[Any], Iterable[float]]] = []
 
     def chosen(table: Table) -> Iterator[ColumnElement[bool]]:
-        if limited:
-            yield or_(table.c.user_id == caller.id, table.c.account_id.in_(runs))
         if account_ids is not None:
             yield table.c.account_id.in_(account_ids)
         if counted_only:
             yield table.c.counts_for_fairshare
-
-    totals: dict[tuple[Any, ...], Sums] = defaultdict(lambda: [0.0] * len(RATES))
-
-    def add(key: Iterable[Any], sums: Iterable[float]) -> None:
-        plain = tuple(part or None for part in key)
-        totals[plain] = [a + float(b) for a, b in zip(totals[plain], sums, strict=True)]
 
     def add_up(table: Table, amounts: Iterable[Any], *where: ColumnElement[bool]) -> None:
         keys = [table.c[name] for name in columns]
         query = select(*keys, *map(func.sum, amounts)).where(*chosen(table), *where)
         for row in tx.run(query.group_by(*keys)).all():
             if row[-1] is not None:
-                add(row[: len(keys)], row[len(keys) :])
+                parts.append((row[: len(keys)], row[len(keys) :]))
 
     day = usage_days.c.day
     whole = [*([day >= start] if start else []), *([day <= end - LONGEST_DAY] if end else [])]
     add_up(usage_days, usage_days.c[RATES], *whole)
-    partial: list[Entry] = [
-        each
-        for each in open_entries(tx, account_ids)
-        if not limited or each["user_id"] == caller.id or each["account_id"] in runs
-    ]
     if start or end:
         day, first, last = ledger.c["day", "started_at", "ended_at"]
         edges = [(day > at - LONGEST_DAY) & (day < at) for at in (start, end) if at]
@@ -99,53 +117,19 @@ def usage(
         cut = or_(*((first < at) & (last > at) for at in (start, end) if at))
         amounts = [ledger.c[rate] * ledger.c.seconds * ledger.c.sign for rate in RATES]
         add_up(ledger, amounts, *near, not_(cut))
-        partial += tx.run(select(ledger).where(*chosen(ledger), *near, cut)).mappings()
-    grouped: dict[tuple[Any, ...], list[Entry]] = defaultdict(list)
-    for entry in partial:
-        grouped[tuple(map(entry.__getitem__, columns))].append(entry)
-    for key, entries in grouped.items():
-        if any(share := sums_of(entries, start, end)):
-            add(key, share)
-    return _named(tx, group_by, totals, account_ids)
+        for entry in tx.run(select(ledger).where(*chosen(ledger), *near, cut)).mappings():
+            if any(share := running.sums_of([entry], start, end)):
+                parts.append(([entry[name] for name in columns], share))
+    return _added([*parts, *running.sums(tx, columns, account_ids, start, end)])
 
 
-def job_usage(tx: Tx, reference: str) -> Usage:
-    """What has been charged for a job so far, over all its attempts and with its corrections."""
-    job_id = lookup.find(tx, reference).id
-    written = select(ledger).where(ledger.c.job_id == job_id, ledger.c.kind != "lost")
-    unwritten = _open_entries(tx, attempts.c.job_id == job_id)
-    return Usage(**_figures(sums_of([*tx.run(written).mappings(), *unwritten])))
-
-
-def open_entries(tx: Tx, account_ids: Collection[int] | None = None) -> list[dict[str, Any]]:
-    """What the ledger would be charged if every attempt were brought up to this moment."""
-    every = tx.once("open entries", lambda: _open_entries(tx))
-    if account_ids is None:
-        return every
-    wanted = set(account_ids)
-    return [entry for entry in every if entry["account_id"] in wanted]
-
-
-def sums_of(
-    entries: Iterable[Entry], start: datetime | None = None, end: datetime | None = None
-) -> Sums:
-    timed = []
-    for entry in entries:
-        first, last = entry["started_at"], entry["ended_at"]
-        first, last = max(first, start or first), min(last, end or last)
-        if first < last:
-            timed.append((entry, (last - first).total_seconds() * entry["sign"]))
-    return [sum([entry[rate] * seconds for entry, seconds in timed], 0.0) for rate in RATES]
-
-
-def _open_entries(tx: Tx, *conditions: ColumnElement[bool]) -> list[dict[str, Any]]:
-    started = charging.UNSETTLED.where(attempts.c.started_at.is_not(None), *conditions)
-    reach = [
-        (row, row.ended_at or max(tx.now, row.charged_until or row.started_at))
-        for row in readable_rows(tx, started, attempts.c.id)
-    ]
-    entries, _ = isolating(lambda some: charging.entries_for(tx, some), reach)
-    return [entry for entry in entries if entry["counts_for_fairshare"]]
+def _added(parts: Iterable[tuple[Iterable[Any], Iterable[float]]]) -> dict[tuple[Any, ...], Sums]:
+    totals: dict[tuple[Any, ...], Sums] = {}
+    nothing = [0.0] * len(RATES)
+    for key, sums in parts:
+        plain = tuple([part or None for part in key])
+        totals[plain] = [*map(add, totals.get(plain, nothing), map(float, sums))]
+    return totals
 
 
 def _figures(sums: Sums) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def get_report(
 ) -> Report | Response:
     """Of the last 30 days, a `month`, or from `start` until `end`, against the period before."""
     with db.read() as tx:
-        report = reporting.make(tx, caller, days.period(tx), topics)
+        report = reporting.shown(tx, caller, days.period(tx), topics)
     return report if as_ == "json" else report_file(report, as_)
 
 

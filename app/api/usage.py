@@ -38,7 +38,7 @@ def get_usage(
     """
     groups = filters.choices(group_by or (), get_args(Grouping), "group_by") or ["account"]
     with db.read() as tx:
-        found = usage.usage(tx, caller, *filters.period(tx, start, end), groups)
+        found = usage.usage(tx, caller, *filters.period(tx, start, end), groups, for_show=True)
     return listed(UsageItem, found, as_, limit, cursor, "usage")
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
-from app.accounting import usage
+from app.accounting import running as open_use
 from app.accounting.models import ledger
 from app.billing import lines, months
 from app.billing.lines import Charges, Item, Part
@@ -153,7 +153,7 @@ def _entries(
     if running:
         unwritten = [
             entry
-            for entry in usage.open_entries(tx, account_ids)
+            for entry in open_use.entries(tx, account_ids)
             if entry["counts_for_billing"] and start <= entry["day"] < end
         ]
         query = select(attempts.c.id, *_OF_ATTEMPT).select_from(_ATTEMPTS)

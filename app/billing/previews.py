@@ -14,14 +14,13 @@ from app.identity.caller import Caller
 from app.inventory import site
 from app.platform.database import Tx
 from app.platform.errors import NotFound
+from app.platform.recent import recent
 
 
 def preview(tx: Tx, caller: Caller, name: str, month: Month) -> InvoicePreview:
     account, currency = references.account_for(tx, caller, name), site.get_site(tx).currency
-    charges = assessing.charges_for(tx, month, [account.id], running=True).of(account.id)
-    found = lines.lines_of(charges, str(month), currency)
+    found, so_far = _standing(tx, account.id, month)
     total = sum(line["amount"] for line in found)
-    so_far = sum(each.item.amount(each.size - each.ahead, currency) for each in charges)
     coming = drafting.coming_adjustments(tx, [account.id]).values()
     made = tx.run(select(invoices).filter_by(account_id=account.id, month=str(month))).first()
     return InvoicePreview(
@@ -42,21 +41,32 @@ def open_line(
     tx: Tx, caller: Caller, name: str, month: Month, number: int, limit: int, cursor: str | None
 ) -> OpenedLine:
     account, currency = references.account_for(tx, caller, name), site.get_site(tx).currency
-    charges = assessing.charges_for(tx, month, [account.id], running=True).of(account.id)
-    for line in lines.lines_of(charges[number - 1 : number], str(month), currency):
-        line["line"] = number
-        return views.opened(line, account.name, str(month), currency, limit, cursor)
+    for line in _standing(tx, account.id, month)[0][number - 1 : number]:
+        return views.opened(
+            line | {"line": number}, account.name, str(month), currency, limit, cursor
+        )
     raise NotFound(f"The preview of {month.name} has no line {number}.")
 
 
 def own_costs(tx: Tx, caller: Caller, month: Month) -> list[OwnCost]:
-    ids, currency = standing.accounts_of(tx, caller.id), site.get_site(tx).currency
-    charges, costs = assessing.charges_for(tx, month, ids.values(), running=True), []
-    for name, account_id in ids.items():
-        found = lines.lines_of(charges.of(account_id), str(month), currency)
+    currency, costs = site.get_site(tx).currency, []
+    for name, account_id in standing.accounts_of(tx, caller.id).items():
+        found, _ = _standing(tx, account_id, month)
         amount = as_decimal(sum(line["members"].get(caller.name, 0) for line in found), currency)
         costs.append(OwnCost(account=name, month=str(month), currency=currency, amount=amount))
     return costs
+
+
+def _standing(tx: Tx, account_id: int, month: Month) -> tuple[list[lines.Line], int]:
+    """Its lines, and what they come to up to today. On a large site, as of a few seconds ago."""
+
+    def work_out(its: Tx) -> tuple[list[lines.Line], int]:
+        currency = site.get_site(its).currency
+        charges = assessing.charges_for(its, month, [account_id], running=True).of(account_id)
+        so_far = sum(each.item.amount(each.size - each.ahead, currency) for each in charges)
+        return lines.lines_of(charges, str(month), currency), so_far
+
+    return recent(tx, ("preview", account_id, month), work_out)
 
 
 def _numbered(found: Iterable[lines.Line], billed_in: str, currency: str) -> list[LineView]:

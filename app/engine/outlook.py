@@ -24,6 +24,7 @@ class Outlook:
     last_job_id: int = 0
     """The newest that the pass saw."""
     idle_slots: int | None = None
+    state_size: int = 0
 
     @classmethod
     def of(cls, done: Pass) -> Self:
@@ -39,7 +40,7 @@ class Outlook:
             for lane, stop in islice(special, _MAX_LANES)
         }
         newest = max(done.state.waiting, default=0)
-        return cls(forecast.turns, blockers, newest, done.policy.idle_slots)
+        return cls(forecast.turns, blockers, newest, done.policy.idle_slots, done.state.size)
 
     def turn_of(self, job: JobWaiting) -> Turn:
         if turn := self.turns.get(job.job_id):
@@ -58,6 +59,7 @@ class Outlook:
             "blockers": self.blockers,
             "last_job_id": self.last_job_id,
             "idle_slots": self.idle_slots,
+            "state_size": self.state_size,
         }
 
     @classmethod
@@ -67,7 +69,8 @@ class Outlook:
             for job_id, start, parts, reserved in plain["turns"]
         }
         blockers = {lane: _blocker(*parts) for lane, parts in plain["blockers"].items()}
-        return cls(turns, blockers, plain["last_job_id"], plain["idle_slots"])
+        size = plain.get("state_size", 0)
+        return cls(turns, blockers, plain["last_job_id"], plain["idle_slots"], size)
 
 
 def _blocker(kind: str, subject: str, jobs: list[int], at: float | None, nodes: int = 0) -> Blocker:

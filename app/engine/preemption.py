@@ -1,13 +1,13 @@
 """Chooses the running jobs to put back in the queue, so that as little work as possible is lost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from app.engine import placement
 from app.engine.calendar import OVERDUE_S, Calendar
 from app.engine.changes import JobRunning, JobWaiting
-from app.engine.model import Grant, Node, Placement, total
+from app.engine.model import Grant, Node, Owner, Placement, total
 from app.engine.rules import ORDINARY
 from app.engine.search import Slot
 from app.engine.timeline import Timeline
@@ -200,13 +200,28 @@ class Preemptor:
         """Each node's, cheapest first, and the node with the cheapest first."""
         key = (venue.pool, by)
         if key not in self._victims:
-            found = []
-            for node in venue.pool:
+            found, exposed = [], self._exposed_nodes(by)
+            for node in (each for each in venue.pool if each.name in exposed):
                 running = (self._state.running[i] for i in self._state.held.get(node.name, ()))
                 if victims := sorted(filter(None, (self._victim(j, by, node) for j in running))):
                     found.append((victims, node))
             self._victims[key] = sorted(found, key=lambda each: each[0][0])
         return self._victims[key]
+
+    def _exposed_nodes(self, by: Right) -> Container[str]:
+        """Those with a job that its QOS or its partition does not keep safe."""
+        state, policy = self._state, self._policy
+        if not isinstance(by, str):
+            return state.held
+        outranked = policy.qos.get(by, ORDINARY).preempts
+        return {
+            each.node
+            for (owner, partition), its_jobs in state.counted.items()
+            if isinstance(owner, Owner)
+            and (owner.qos in outranked or policy.is_preemptible(owner, str(partition)))
+            for job_id in its_jobs
+            for each in state.running[job_id].allocations
+        }
 
     def _victim(self, job: JobRunning, by: Right, node: Node) -> Victim | None:
         policy = self._policy

@@ -46,6 +46,8 @@ LimitKey = tuple[int, str]
 Amounts = tuple[int, int, int, int]
 """A count, then CPUs, memory and GPUs."""
 
+LARGE_STATE = 10_000
+"""Past this `size`, a pass with its forecast takes too long to run for each page that is shown."""
 _MAX_MEMO = 100_000
 
 
@@ -152,6 +154,10 @@ class State:
                 self.grants = {each.id: each for each in change.grants}
             case _:
                 self._change_site(change)
+
+    @property
+    def size(self) -> int:
+        return len(self.waiting) + len(self.running) + len(self.nodes)
 
     def account(self, name: str) -> Account:
         return self.accounts.get(name) or Account(name)

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from app.jobs.models import jobs
 from app.jobs.states import STATES, State
 from app.platform.bulk import among
 from app.platform.database import Tx
+from app.platform.tables import MAX_ID
 
 _COUNTS = (
     select(jobs.c.submission_id, jobs.c.state, func.count())
@@ -24,10 +25,11 @@ def newest_of_each(
     The tasks of an array have consecutive ids, so the rest of one is skipped and never read.
     """
     query = select(jobs.c.id, jobs.c.submission_id).where(*conditions).order_by(jobs.c.id.desc())
+    query = query.where(jobs.c.id < bindparam("before")).limit(bindparam("wanted"))
     found: dict[int, int] = {}
-    while len(found) < count:
-        rest = query if before is None else query.where(jobs.c.id < before)
-        rows = tx.run(rest.limit(wanted := count - len(found))).all()
+    while wanted := count - len(found):
+        values = {"before": MAX_ID if before is None else before, "wanted": wanted}
+        rows = tx.run(query, values).all()
         for job_id, first_id in rows:
             before = min(first_id or job_id, job_id)
             found.setdefault(before, job_id)

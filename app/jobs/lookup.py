@@ -14,6 +14,7 @@ from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.errors import Conflict, Forbidden, NotFound
 from app.platform.isolation import isolating
+from app.platform.recent import recent
 
 _ID = re.compile("[0-9]{1,18}")
 _SLURM_ID = re.compile(f"{SLURM}:([0-9]{{1,18}})")
@@ -106,7 +107,8 @@ def may_manage(tx: Tx, caller: Caller, job: Record) -> bool:
 def count_by_shape(tx: Tx, states: Sequence[str]) -> list[tuple[Shape, int]]:
     """The site's own jobs in those states."""
     query = select(jobs.c.shape_key, func.count()).where(jobs.c.state.in_(states))
-    counts = {row[0]: row[1] for row in tx.run(query.group_by(jobs.c.shape_key))}
+    query = query.group_by(jobs.c.shape_key)
+    counts = dict(recent(tx, ("by shape", *states), lambda its: its.run(query).all()))
     counts.pop(None, None)
     known, _ = isolating(lambda keys: list(shapes_by_key(tx, keys).items()), list(counts))
     return [(shape, counts[key]) for key, shape in known]

@@ -27,6 +27,7 @@ _OUTLOOK = select(last_pass.c.outlook)
 class Wait(NamedTuple):
     reason: str
     estimated_start: datetime | None
+    turn: Turn
 
 
 def as_waiting(job: Record, shape: Shape, throttle: int | None) -> JobWaiting:
@@ -71,6 +72,7 @@ def of_pending(
         row.id: Wait(
             blockers.sentence(turns[row.id].blocker, shapes[row.shape_key], labels, when, now=now),
             start_of(turns[row.id], tx.now),
+            turns[row.id],
         )
         for row in pending
     }

@@ -114,7 +114,7 @@ def _about(row: Record, kind: str, one: str, several: str, detail: str | None) -
 def _near_limit(tx: Tx, caller: Caller) -> Iterator[Attention]:
     query = select(*jobs.c["id", "started_at", "time_limit_s"]).where(
         jobs.c.state == "running",
-        jobs.c.user_id + 0 == caller.id,
+        jobs.c.user_id == caller.id,
         jobs.c.time_limit_s >= _LEAST_WARNED_LIMIT_S,
         jobs.c.started_at <= tx.now - timedelta(seconds=NEARLY * _LEAST_WARNED_LIMIT_S),
     )

@@ -92,7 +92,7 @@ def idle_gpus(tx: Tx, caller: Caller) -> list[IdleGpus]:
     query = (
         select(jobs.c.label, jobs.c.reason)
         .join(node_uses, node_uses.c.attempt_id == jobs.c.attempt_id)
-        .where(jobs.c.state == "running", jobs.c.user_id + 0 == caller.id, node_uses.c.warned)
+        .where(jobs.c.state == "running", jobs.c.user_id == caller.id, node_uses.c.warned)
     )
     return [IdleGpus(*row) for row in tx.run(query.distinct().limit(5)) if row.reason]
 

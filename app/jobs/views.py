@@ -29,6 +29,7 @@ from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.errors import NotFound
 from app.platform.isolation import isolating, readable_rows
+from app.platform.recent import recent
 from app.platform.schemas import Page, number_cursor, page_of
 
 _JOBS = (
@@ -115,8 +116,9 @@ def count_tasks(tx: Tx, some: Sequence[JobView]) -> None:
 
 
 def count_by_state(tx: Tx, chosen: JobFilter) -> dict[str, int]:
+    """On a large site, perhaps as it was a few seconds ago."""
     query = select(jobs.c.state, func.count()).where(*conditions_of(chosen)).group_by(jobs.c.state)
-    return {state: count for state, count in tx.run(query)}  # noqa: C416
+    return dict(recent(tx, repr(chosen), lambda its: its.run(query).all()))
 
 
 def may_manage(tx: Tx, caller: Caller, reference: str) -> bool:

@@ -26,7 +26,7 @@ def show_home(request: Request, caller: Who, db: Db) -> Response:
     with db.read() as tx:
         me = users.get_user(tx, caller, caller.name)
         jobs = views.list_folded(tx, caller, mine, _RECENT_JOBS).items
-        used = usage.usage(tx, caller, charging.month_start(tx), None)
+        used = usage.usage(tx, caller, charging.month_start(tx), None, for_show=True)
         lab_run = lab_frame.own_lab(tx, me) if me.pi_of else None
         return render(
             request,

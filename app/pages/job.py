@@ -25,7 +25,7 @@ from app.pages.tail import Tail, read_tail
 from app.platform.database import Tx
 from app.platform.errors import NotFound, Refusal
 from app.platform.tables import MAX_ID
-from app.scheduling import why
+from app.scheduling import scene, why
 from app.scheduling.schemas import Why
 from app.web import job_output, slurm
 from app.web.context import Context, Ctx
@@ -126,7 +126,13 @@ def job_page(
                 script = views.get_script(tx, caller, reference)
         if job.array_id:
             array = Tally(views.count_by_state(tx, JobFilter(array_id=job.array_id)))
-        waits = why.explain(tx, exact) if job.state == "pending" else None
+        waits, is_slow = (
+            None,
+            job.source == OWN_SOURCE and job.state == "pending" and scene.is_slow(tx),
+        )
+        in_brief = is_slow and "why" not in request.query_params
+        if job.state == "pending":
+            waits = why.in_brief(tx, exact) if in_brief else why.explain(tx, exact)
         attempts, used = views.list_attempts(tx, reference), use.of_job(tx, reference)
         held = attempts[-1].allocations if attempts else []
         has_processes = private and job.state == "running" and job.os == "linux" and not job.mock
@@ -139,6 +145,8 @@ def job_page(
             job=job,
             array=array,
             why=waits,
+            in_brief=in_brief,
+            stands_still=is_slow and not in_brief,
             sentence=_with_links(waits) if waits else [],
             private=private,
             script=script,

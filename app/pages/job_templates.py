@@ -17,7 +17,6 @@ from app.pages.forms import Form, Posted
 from app.pages.rendering import is_refresh, redirect, render
 from app.platform.database import Database
 from app.platform.schemas import DEFAULT_LIMIT
-from app.scheduling import preview
 from app.web.context import Ctx, Db
 
 router = APIRouter(prefix="/templates")
@@ -100,7 +99,7 @@ def _page(
     with db.read() as tx:
         if asked and not form.errors:
             with _checking(form):
-                facts["preview"] = preview.preview(tx, caller, asked)
+                facts |= submit.foreseen(tx, caller, form, asked)
         labels = {_VALUE + each.name: f"{each.shown}: " for each in chosen.definition.fields}
         facts["faults"] = [labels.get(name, "") + text for name, text in form.errors.items()]
         if request.method == "GET" or form["preview"]:

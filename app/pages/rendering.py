@@ -1,5 +1,7 @@
 """Turns a template and its facts into a response."""
 
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -18,6 +20,7 @@ from app.platform.errors import Refusal
 from app.platform.resources import TEMPLATES
 from app.slurm import views as slurm_views
 from app.status import announcements
+from app.web.context import context_of
 from app.web.problems import headers_for
 
 REFRESH_HEADER = "X-Refresh"
@@ -61,6 +64,13 @@ def is_refresh(request: Request) -> bool:
     return REFRESH_HEADER in request.headers
 
 
+async def paced(request: Request) -> AsyncIterator[None]:
+    """A dependency of every page."""
+    counts = request.method == "GET" and is_refresh(request)
+    with context_of(request).pacer.counting() if counts else nullcontext():
+        yield
+
+
 def redirect(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
 
@@ -94,6 +104,7 @@ def render(
         "visitor": visitor,
         "slurm": tx and slurm_views.freshness(tx),
         "refreshing": is_refresh(request),
+        "least_rest_ms": context_of(request).pacer.rest_ms,
         "path": request.url.path,
         "query": query,
         "here": here,

@@ -35,7 +35,7 @@ def show_report(
         period = _chosen(tx, form)
         reporting.topics_for(caller, topics)
         with form.checking(aliases={"start": "from", "end": "to"}):
-            report = None if form.errors else reporting.make(tx, caller, period, topics)
+            report = None if form.errors else reporting.shown(tx, caller, period, topics)
         if not (report and as_):
             return _page(request, tx, form, report, topic, reporting.topics_for(caller))
     return report_files.report_file(report, as_)

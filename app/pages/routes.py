@@ -43,12 +43,12 @@ from app.pages import (
     usage,
 )
 from app.pages.access import same_origin, signed_in
-from app.pages.rendering import is_refresh, link, redirect, render
+from app.pages.rendering import is_refresh, link, paced, redirect, render
 from app.platform.database import OUTAGES
 from app.platform.errors import Refusal, Unauthenticated
 from app.web.context import context_of
 
-router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin)])
+router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin), Depends(paced)])
 router.include_router(sign_in.public)
 # These come before `job`, which would take "new" for a job's label, and "change" for an action.
 for page in (

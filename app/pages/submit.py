@@ -26,7 +26,7 @@ from app.pages.forms import Form, Posted
 from app.pages.rendering import is_refresh, redirect, render
 from app.platform.database import Database, Tx
 from app.platform.errors import Refusal
-from app.scheduling import partitions, preview
+from app.scheduling import partitions, preview, scene
 from app.software import site_entries
 from app.web import slurm
 from app.web.context import Context, Ctx, Db
@@ -130,9 +130,16 @@ def choices(tx: Tx, caller: Caller) -> dict[str, Any]:
     return {
         "idempotency_key": secrets.token_urlsafe(16),
         "account_names": [a.name for a in accounts.list_accounts(tx)] if caller.is_admin else own,
+        "timed_on_request": scene.is_slow(tx),
         "qos_names": job_fields.qos_names(tx),
         "offered": [(each.name, each.name + " (simulated)" * each.mock) for each in open_to],
     }
+
+
+def foreseen(tx: Tx, caller: Caller, form: Form, asked: JobRequest) -> dict[str, Any]:
+    """The facts of a form's preview."""
+    timed = form["preview"] == "timed" or not scene.is_slow(tx)
+    return {"preview": preview.preview(tx, caller, asked, timed=timed), "untimed": not timed}
 
 
 def _as_typed(asked: JobRequest) -> dict[str, str]:
@@ -212,7 +219,7 @@ def _page(request: Request, caller: Caller, db: Database, form: Form, filled: _F
     with db.read() as tx:
         if filled.asked and not form.errors:
             with form.checking(*_FIELDS, aliases=_SHOWN_AT):
-                facts["preview"] = preview.preview(tx, caller, filled.asked)
+                facts |= foreseen(tx, caller, form, filled.asked)
         if request.method == "GET" or form["preview"]:
             form.refusal = None  # to foresee a refusal is a preview's success
         if is_refresh(request):

@@ -24,7 +24,7 @@ def show_usage(request: Request, caller: Who, db: Db) -> Response:
         presets = periods.by_calendar(tx.now.astimezone(zone).date())
         first, last = periods.chosen(form, presets["This month"])
         start, end = periods.bounds(first, last, zone)
-        labs = usage.usage(tx, caller, start, end)
+        labs = usage.usage(tx, caller, start, end, for_show=True)
         return render(
             request,
             tx,
@@ -34,7 +34,7 @@ def show_usage(request: Request, caller: Who, db: Db) -> Response:
             period=(first, last),
             labs=labs,
             total={name: sum(getattr(lab, name) for lab in labs) for name in Usage.model_fields},
-            members=usage.usage(tx, caller, start, end, ("account", "user")),
+            members=usage.usage(tx, caller, start, end, ("account", "user"), for_show=True),
             me=users.get_user(tx, caller, caller.name),
             policy=versions.in_force(tx).policy,
         )

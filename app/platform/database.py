@@ -8,7 +8,7 @@ import fcntl
 import threading
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -78,6 +78,8 @@ class Tx(Session):
         self.now = clock()
         self.topics: set[str] = set()
         self.snapshot_reads: dict[Hashable, Any] | None = None
+        self.reopen: Callable[[], AbstractContextManager[Tx]] | None = None
+        """In a snapshot: opens another, which may outlive this one."""
         self.counters: dict[str, int] | None = None
         self.memo = memo
         """Outlives the transaction: for caches that check themselves against the database."""
@@ -209,7 +211,7 @@ class Database:
             else:
                 connection.execution_options(**_SNAPSHOT).begin()
             with Tx(connection, self.clock, self._memo) as tx:
-                tx.snapshot_reads = {}
+                tx.snapshot_reads, tx.reopen = {}, self.read
                 yield tx
             if not self._file:
                 connection.commit()  # after a rollback, psycopg forgets its prepared statements

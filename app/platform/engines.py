@@ -1,6 +1,7 @@
 """Connections to SQLite and PostgreSQL, set up so that a commit is durable."""
 
 import json
+import math
 import sqlite3
 import time
 from typing import Any
@@ -44,6 +45,10 @@ def _sqlite(url: URL, options: dict[str, Any]) -> Engine:
         connection.isolation_level = None  # `Database` says when a transaction begins
         for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {pragma}")
+        try:
+            connection.execute("SELECT exp(0)")
+        except sqlite3.OperationalError:  # built without its maths
+            connection.create_function("exp", 1, math.exp, deterministic=True)
 
     return engine
 

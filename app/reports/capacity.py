@@ -1,6 +1,6 @@
 """What the site had, day by day, from its nodes' dated rows."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import pairwise
@@ -54,25 +54,35 @@ def of(tx: Tx, period: Period) -> Capacity:
     for node_id, at, *facts in (*rows, *within):
         steps[node_id].append((max(at, start), tuple(facts)))
     changes: dict[datetime, list[float]] = defaultdict(lambda: [0.0] * len(RESOURCES))
-    for node_id, name, bootable in tx.run(select(nodes.c.id, nodes.c.name, nodes.c.bootable)):
+    alike = Counter(
+        (
+            tuple(steps[node_id]),
+            site.nodes[name].partitions if name in site.nodes else (),
+            len(boots),
+        )
+        for node_id, name, boots in tx.run(select(*nodes.c["id", "name", "bootable"])).all()
+    )
+    for (its_steps, partitions, systems), count in alike.items():
         spent: dict[tuple[Any, ...], float] = defaultdict(float)
         had = _rates(None)
-        for (at, state), (until, _) in pairwise([*steps[node_id], (end, ())]):
-            spent[state] += (until - at).total_seconds()
+        for (at, state), (until, _) in pairwise([*its_steps, (end, ())]):
+            spent[state] += (until - at).total_seconds() * count
             if (has := _rates(state)) != had:
-                changes[at] = [n + a - b for n, a, b in zip(changes[at], has, had, strict=True)]
+                changes[at] = [
+                    n + (a - b) * count for n, a, b in zip(changes[at], has, had, strict=True)
+                ]
                 had = has
         for state, seconds in spent.items():
             *_, gpu_type, os, online, service = state
             held = {key: rate * seconds for key, rate in zip(RESOURCES, _rates(state), strict=True)}
             add(found.whole, held)
-            for partition in site.nodes[name].partitions if name in site.nodes else ():
+            for partition in partitions:
                 add(found.partitions[partition], held)
             if held["gpu_seconds"]:
                 add(found.gpu_types[gpu_type or ""], held)
             if not online or service != "active":
                 add(found.out, held)
-            elif len(bootable) > 1:
+            elif systems > 1:
                 add(found.systems, {os: seconds})
     found.daily = _by_day(changes, {periods.midnight(d, site.zone): d for d in period.days}, end)
     return found

@@ -3,11 +3,9 @@
 from typing import Any
 
 from sqlalchemy import ColumnElement, Float, and_, case, cast, func, or_, select
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import SQLCompiler
-from sqlalchemy.sql.functions import FunctionElement
 
 from app.jobs.models import allocations, attempts, jobs
+from app.platform.arithmetic import Seconds
 
 SIZES = {
     "cpus-1": "1 CPU",
@@ -22,22 +20,6 @@ SIZES = {
 BANDS = (0.1, 0.25, 0.5, 0.9)
 """Between the five bands of what a job used, as a part of what it asked for."""
 QUIET_CPU = 0.05
-
-
-class Seconds(FunctionElement[float]):
-    """From one moment to another."""
-
-    type = Float()
-    inherit_cache = True
-
-
-@compiles(Seconds)
-def _compile_seconds(element: Seconds, compiler: SQLCompiler, **options: Any) -> str:
-    start, end = element.clauses
-    later, earlier = compiler.process(end, **options), compiler.process(start, **options)
-    if compiler.dialect.name == "sqlite":
-        return f"round((julianday({later}) - julianday({earlier})) * 86400, 3)"
-    return f"date_part('epoch', {later} - {earlier})"
 
 
 def _part(part: ColumnElement[Any], whole: ColumnElement[Any]) -> ColumnElement[Any]:

@@ -13,9 +13,11 @@ from app.identity.caller import Caller
 from app.identity.models import accounts, users
 from app.inventory import site
 from app.jobs.models import attempts, jobs
+from app.platform.arithmetic import Seconds
 from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Invalid, TooLarge, suggest
+from app.platform.recent import recent
 from app.platform.schemas import Page, number_cursor
 from app.policy.models import emergencies
 from app.reports import facts, periods
@@ -101,7 +103,9 @@ def list_jobs(
     start = number_cursor(cursor) if cursor else 0
     period, _ = periods.with_before(asked, months.today(tx))
     ranked = _ranked(tx, caller, period, behind).offset(start).limit(limit + 1)
-    rows = tx.run(ranked).all()
+    whose = None if caller.sees_all_usage else caller.id
+    key = ("behind", whose, period, repr(behind), start, limit)
+    rows = recent(tx, key, lambda its: its.run(ranked).all())
     shown = {row.id: row._asdict() for row in rows[:limit]}
     for row in tx.run_among(_ITEMS.where(among(jobs.c.id)), shown):
         shown[row.id] |= row._asdict()
@@ -136,7 +140,7 @@ def _ranked(tx: Tx, caller: Caller, period: Period, behind: Behind) -> Select[*t
     if by_use:
         first = case((of.started_at < start, literal(start, of.day.type)), else_=of.started_at)
         last = case((of.ended_at > end, literal(end, of.day.type)), else_=of.ended_at)
-        seconds = facts.Seconds(first, last) * of.sign
+        seconds = Seconds(first, last) * of.sign
         cpu_s = func.sum(seconds * of.millicpus * 0.001).label("cpu_seconds")
         gpu_s = func.sum(seconds * of.gpus).label("gpu_seconds")
         where += [of.day > start - LONGEST_DAY, of.day < end, of.kind == "use"]

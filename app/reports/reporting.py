@@ -10,6 +10,7 @@ from app.identity.caller import Caller
 from app.inventory import site
 from app.platform.database import Tx
 from app.platform.errors import Forbidden
+from app.platform.recent import recent
 from app.reports import capacity, periods, rollups, sums
 from app.reports.evidence import Evidence, Side
 from app.reports.periods import DAY, Period
@@ -73,6 +74,12 @@ def make(tx: Tx, caller: Caller, asked: Period, topics: Collection[TopicKey] = (
         totals_before=earlier,
         topics=[_tidied(_WRITERS[key][1](seen)) for key in keys],
     )
+
+
+def shown(tx: Tx, caller: Caller, asked: Period, topics: Collection[TopicKey] = ()) -> Report:
+    """On a large site, perhaps one that was made a few seconds ago."""
+    keys = topics_for(caller, topics)
+    return recent(tx, ("report", asked, *keys), lambda its: make(its, caller, asked, keys))
 
 
 def stretches(tx: Tx) -> list[Stretch]:

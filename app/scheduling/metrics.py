@@ -45,7 +45,10 @@ class SiteCollector(Collector):
         since = tx.run(oldest.limit(1)).scalar()
         yield _gauge("oldest_pending_job_age_seconds", "0 when none waits.", self._age_s(since))
         unheard = select(func.min(attempts.c.assigned_at)).where(
-            attempts.c.live, attempts.c.started_at.is_(None)
+            attempts.c.unsettled,
+            attempts.c.live,
+            attempts.c.charged_until.is_(None),
+            attempts.c.started_at.is_(None),
         )
         since = tx.run(unheard).scalar()
         yield _gauge("oldest_starting_job_age_seconds", "Since it was placed.", self._age_s(since))

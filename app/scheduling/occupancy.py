@@ -1,10 +1,9 @@
 """Nodes with what runs on them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, func, literal, or_, select
+from sqlalchemy import ColumnElement, Select, and_, case, func, literal, or_, select
 
 from app.engine.model import Free
 from app.formats import units
@@ -21,6 +20,7 @@ from app.jobs.models import allocations, attempts, jobs
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound
 from app.platform.isolation import isolating
+from app.platform.recent import recent
 from app.platform.schemas import Page, page_of
 from app.scheduling.schemas import NodeFilter, NodeView, Tenant
 from app.switching.views import under_way
@@ -63,7 +63,14 @@ def list_nodes(tx: Tx, chosen: NodeFilter, limit: int, cursor: str | None = None
 
 
 def count_by_state(tx: Tx, chosen: NodeFilter) -> dict[str, int]:
-    return Counter(tx.run(_filtered(select(_STATE).select_from(nodes), chosen)).scalars())
+    """On a large site, perhaps as it was a few seconds ago."""
+    busy = func.coalesce(func.sum(allocations.c.millicpus), 0)
+    each: Select[Any] = select(state_given(busy).label("state"))
+    each = narrowed(each.select_from(nodes.outerjoin(allocations, and_(*_HERE))), chosen)
+    state = each.group_by(nodes.c.id).subquery().c.state
+    query = select(state, func.count()).group_by(state)
+    rows = recent(tx, repr(chosen), lambda its: its.run(query).all())
+    return {name: count for name, count in rows if name == (chosen.state or name)}
 
 
 def get_nodes(tx: Tx, names: Sequence[str]) -> list[NodeView]:

@@ -1,80 +1,64 @@
 """Partitions with their load."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import median
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Text, cast, func, select
 
-from app.engine.model import Account, Free, Node
+from app.engine.model import Account, Node
 from app.engine.rules import ORDINARY, Policy
 from app.formats import hostlist, units
 from app.identity import standing
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.inventory import partitions as partition_service
+from app.inventory.catalog import Catalog
 from app.inventory.models import nodes
 from app.inventory.nodes import QUEUE_LOCK
-from app.jobs import holdings, states, views
-from app.jobs.models import attempts, jobs
+from app.jobs import states, views
+from app.jobs.models import allocations, attempts, jobs
 from app.jobs.schemas import JobFilter
 from app.platform.database import Tx
 from app.platform.errors import Conflict
 from app.platform.isolation import readable_rows
+from app.platform.recent import recent
 from app.policy import references, versions
 from app.scheduling.schemas import PartitionView
 
 _RECENT_STARTS = 2000
-_USABLE = {
-    "fairgate": (nodes.c.online, nodes.c.service == "active"),
-    "slurm": (nodes.c.slurm_state == "up",),
+_UNUSABLE = {
+    "fairgate": ~nodes.c.online | (nodes.c.service != "active"),
+    "slurm": nodes.c.slurm_state.is_distinct_from("up"),
 }
+# Counted by their commas, since the JSON functions fail the whole query over one damaged list.
+_LISTED = cast(allocations.c.gpu_indexes, Text)
+_GPUS = func.length(_LISTED) - func.length(func.replace(_LISTED, ",", "")) + 1
+_HELD = (
+    select(
+        nodes.c.name,
+        func.sum(allocations.c.millicpus),
+        func.sum(_GPUS).filter(nodes.c.gpus > 0, _LISTED != "[]"),
+    )
+    .join_from(nodes, allocations)
+    .where(allocations.c.live)
+    .group_by(nodes.c.id)
+)
 
 
 def list_partitions(tx: Tx, caller: Caller) -> list[PartitionView]:
-    site = catalog.load(tx)
-    free = free_by_node(tx, site.nodes)
-    usable = {
-        manager: set(tx.run(select(nodes.c.name).where(*where)).scalars())
-        for manager, where in _USABLE.items()
-        if site.partitions_of(manager)
-    }
-    load = _load(tx)
-    waits = _waits(tx)
-    policy = versions.rules_in_force(tx)
+    """On a large site, their load is perhaps that of a few seconds ago."""
+    site, policy = catalog.load(tx), versions.rules_in_force(tx)
     own = _accounts_of(tx, caller) if policy.partitions and not caller.is_admin else None
-    found = []
-    for name, partition in site.partitions.items():
-        members = [node for node in site.nodes.values() if name in node.partitions]
-        open_ = [node for node in members if node.name in usable[partition.manager]]
-        open_ = [node for node in open_ if node.serves(name)]
-        total = _gpus(members, {node.name: Free.all_of(node) for node in members})
-        unheld = _gpus(members, free)
-        found.append(
-            PartitionView(
-                **partition.model_dump(),
-                nodes=hostlist.fold(node.name for node in members),
-                node_count=len(members),
-                usable_node_count=len(open_),
-                mock=partition.manager != "slurm" and {node.mock for node in members} == {True},
-                permitted=_admits(policy, own, name)
-                and (caller.is_admin or site.demo or any(not node.local for node in members)),
-                preemptible=policy.partitions.get(name, ORDINARY).preemptible,
-                max_cpus_per_node=max((node.millicpus // 1000 for node in members), default=0),
-                max_memory_mb_per_node=max((node.memory_mb for node in members), default=0),
-                max_gpus_per_node=max((node.gpus for node in members), default=0),
-                cpus=sum(node.millicpus for node in members) // 1000,
-                allocated_cpus=sum(n.millicpus - free[n.name].millicpus for n in members) / 1000,
-                free_cpus=sum(max(free[node.name].millicpus, 0) for node in open_) / 1000,
-                gpus=total,
-                allocated_gpus={kind: count - unheld[kind] for kind, count in total.items()},
-                free_gpus=dict.fromkeys(total, 0) | _gpus(open_, free),
-                jobs_running=load[name, "running"] + load[name, "starting"],
-                jobs_waiting=load[name, "pending"],
-                typical_wait_s=median(waits[name]) if name in waits else None,
-            )
-        )
-    return found
+
+    def permits(view: PartitionView) -> bool:
+        return _admits(policy, own, view.name) and (caller.is_admin or site.demo or view.permitted)
+
+    return [
+        view.model_copy(update={"permitted": permits(view)})
+        for view in recent(tx, "partitions", _with_load)
+    ]
 
 
 def get_partition(tx: Tx, caller: Caller, name: str) -> PartitionView:
@@ -94,12 +78,71 @@ def remove_partition(tx: Tx, caller: Caller, name: str) -> None:
     partition_service.remove_partition(tx, caller, name)
 
 
-def free_by_node(tx: Tx, known: Mapping[str, Node]) -> dict[str, Free]:
-    free = {name: Free.all_of(node) for name, node in known.items()}
-    for _, held in holdings.on_nodes(tx, tx.run(select(nodes.c.id)).scalars()):
-        if held.node in free:
-            free[held.node] = free[held.node].less(held)
-    return free
+def _with_load(tx: Tx) -> list[PartitionView]:
+    """`permitted` says only whether it has a node that is not the server's own."""
+    site, policy = catalog.load(tx), versions.rules_in_force(tx)
+    held = {name: (millicpus, gpus) for name, millicpus, gpus in tx.run(_HELD).all()}
+    unusable = {
+        manager: set(tx.run(select(nodes.c.name).where(where)).scalars())
+        for manager, where in _UNUSABLE.items()
+        if site.partitions_of(manager)
+    }
+    load, waits, found = _load(tx), _waits(tx), []
+    for name, partition in site.partitions.items():
+        members, sizes = _members(site, name)
+        allocated, free = Counter[str | None](), Counter[str | None]()  # CPUs are under None
+        usable = 0
+        for node in members:
+            millicpus, gpus = held.get(node.name, (0, 0))
+            is_open = node.name not in unusable[partition.manager] and node.serves(name)
+            usable += is_open
+            allocated[None] += int(millicpus)
+            if is_open and node.millicpus > millicpus:
+                free[None] += node.millicpus - int(millicpus)
+            if node.gpus:
+                kind, gpus = node.gpu_type or "gpu", min(gpus or 0, node.gpus)
+                allocated[kind] += gpus
+                free[kind] += (node.gpus - gpus) * is_open
+        found.append(
+            PartitionView(
+                **partition.model_dump(),
+                **sizes,
+                usable_node_count=usable,
+                preemptible=policy.partitions.get(name, ORDINARY).preemptible,
+                allocated_cpus=allocated[None] / 1000,
+                free_cpus=free[None] / 1000,
+                allocated_gpus={kind: allocated[kind] for kind in sizes["gpus"]},
+                free_gpus={kind: free[kind] for kind in sizes["gpus"]},
+                jobs_running=load[name, "running"] + load[name, "starting"],
+                jobs_waiting=load[name, "pending"],
+                typical_wait_s=median(waits[name]) if name in waits else None,
+            )
+        )
+    return found
+
+
+def _members(site: Catalog, name: str) -> tuple[list[Node], dict[str, Any]]:
+    """With the fields of its view that follow from them alone."""
+    if (key := ("members", name)) not in site.memo:
+        members = [node for node in site.nodes.values() if name in node.partitions]
+        gpus: Counter[str] = Counter()
+        for node in members:
+            gpus[node.gpu_type or "gpu"] += node.gpus
+        is_slurms = site.partitions[name].manager == "slurm"
+        sizes = {
+            "nodes": hostlist.fold(node.name for node in members),
+            "node_count": len(members),
+            "mock": not is_slurms and {node.mock for node in members} == {True},
+            "permitted": any(not node.local for node in members),
+            "max_cpus_per_node": max((node.millicpus // 1000 for node in members), default=0),
+            "max_memory_mb_per_node": max((node.memory_mb for node in members), default=0),
+            "max_gpus_per_node": max((node.gpus for node in members), default=0),
+            "cpus": sum(node.millicpus for node in members) // 1000,
+            "gpus": dict(+gpus),
+        }
+        site.memo[key] = members, sizes
+    found: tuple[list[Node], dict[str, Any]] = site.memo[key]
+    return found
 
 
 def _accounts_of(tx: Tx, caller: Caller) -> list[Account]:
@@ -108,14 +151,6 @@ def _accounts_of(tx: Tx, caller: Caller) -> list[Account]:
 
 def _admits(policy: Policy, own: Sequence[Account] | None, partition: str) -> bool:
     return not own or any(map(policy.partitions.get(partition, ORDINARY).admits, own))
-
-
-def _gpus(members: Sequence[Node], free: Mapping[str, Free]) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    for node in members:
-        if node.gpus:
-            counts[node.gpu_type or "gpu"] += len(free[node.name].gpu_indexes)
-    return dict(counts)
 
 
 def _load(tx: Tx) -> Counter[tuple[str, str]]:

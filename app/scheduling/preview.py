@@ -19,18 +19,20 @@ from app.scheduling import scene
 from app.scheduling.schemas import PartitionEstimate, Preview, Quote
 
 _MAX_PARTITIONS = 30
+_UNTIMED = Turn(None, blockers.Blocker("resources"))
 
 
-def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
+def preview(tx: Tx, caller: Caller, request: JobRequest, *, timed: bool = True) -> Preview:
+    """Unless it is `timed`, it runs no pass, and so says nothing of when the job would start."""
     asked = reading.read(request)
     applications.lay_on(tx, asked)
     options = asked.options.model_copy()  # admission changes them
     admitted = handover.admit(tx, caller, asked)
-    turn, is_urgent = _turn(tx, admitted)
+    turn, is_urgent = _turn(tx, admitted) if timed else (_UNTIMED, False)
     if _is_now(turn) and not (is_urgent or admitted.array):
         admitted = replace(admitted, surcharge=None)
     elsewhere = []
-    own = [] if admitted.for_slurm else catalog.load(tx).partitions_of("fairgate")
+    own = [] if admitted.for_slurm or not timed else catalog.load(tx).partitions_of("fairgate")
     for name in islice((each.name for each in own), _MAX_PARTITIONS):
         there, its_turn = admitted, turn
         if (name,) != admitted.shape.partitions:
@@ -61,7 +63,7 @@ def preview(tx: Tx, caller: Caller, request: JobRequest) -> Preview:
     quote = Quote(
         starts_now=_is_now(turn),
         estimated_start=reasons.start_of(turn, tx.now),
-        reason=None if _is_now(turn) else _reason(tx, admitted, turn),
+        reason=None if _is_now(turn) or not timed else _reason(tx, admitted, turn),
         partitions=elsewhere,
         billing_units_per_hour=round(rate * (extra.factor if extra else 1) * 3600, 6),
         max_billing_units=most and round(most, 6),

@@ -5,7 +5,8 @@ from sqlalchemy import func, select
 from app.engine.changes import JobWaiting
 from app.engine.model import Throttle
 from app.engine.prospect import Prospect
-from app.engine.state import State
+from app.engine.state import LARGE_STATE, State
+from app.jobs import reasons
 from app.jobs.admission import Admitted
 from app.jobs.models import last_pass
 from app.platform.database import Tx
@@ -25,6 +26,11 @@ def state(tx: Tx) -> State:
     return tx.once(
         "scene", lambda: reused(tx, "scene", read, _is_large, tuple(tx.run(_VERSION).one()))
     )
+
+
+def is_slow(tx: Tx) -> bool:
+    """Whether a page should run a pass only when its reader asks for one."""
+    return reasons.load_outlook(tx).state_size > LARGE_STATE
 
 
 def prospect(tx: Tx, job: JobWaiting) -> Prospect:
@@ -55,4 +61,4 @@ def read(tx: Tx) -> State:
 
 
 def _is_large(found: State) -> bool:
-    return len(found.waiting) + len(found.running) + len(found.nodes) > _LARGE
+    return found.size > _LARGE

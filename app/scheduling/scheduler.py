@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +15,7 @@ from app.engine.model import Grant
 from app.engine.outlook import Outlook
 from app.engine.passes import Start
 from app.engine.planning import Plan, plan
-from app.engine.state import State
+from app.engine.state import LARGE_STATE, State
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs import dependencies, states
 from app.jobs.models import jobs, last_pass
@@ -28,6 +29,8 @@ from app.scheduling import applier, estimates, feed, notices
 from app.switching import plans
 
 STARTS_PER_COMMIT = 1000
+_OUTLOOK_COSTS = 15
+_DEAREST_OUTLOOK_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +59,19 @@ class Scheduler:
         self.changes_seen = 0
         """By the latest pass."""
         self._outlook_at = -math.inf
+        self._outlook_cost_s = 0.0
         self._had_switches = True
         """Whether there may be some that a plan could drop."""
 
     @property
     def outlook_age_s(self) -> float:
         return abs(self._database.clock().timestamp() - self._outlook_at)
+
+    @property
+    def outlook_due_at(self) -> float:
+        """On a large site. Making one sooner would keep freed room waiting too much of the time."""
+        is_large = self.state.size > LARGE_STATE
+        return self._outlook_at + _OUTLOOK_COSTS * self._outlook_cost_s if is_large else -math.inf
 
     def run_pass(self, *, with_outlook: bool = True) -> float | None:
         """Returns the time at which to run again even if nothing changes."""
@@ -74,8 +84,12 @@ class Scheduler:
                 unreadable = self._catch_up(tx, changed, rebuild=number != known)
                 policy = versions.rules_in_force(tx)
             # Such a change makes the last outlook wrong, and not just late.
-            with_outlook |= bool(changed.subjects["node"] or changed.subjects["site"])
+            is_due = tx.now.timestamp() >= self.outlook_due_at
+            with_outlook |= bool(changed.subjects["site"] or (changed.subjects["node"] and is_due))
+            began = time.thread_time()
             planned = plan(self.state, policy, tx.now.timestamp(), with_outlook=with_outlook)
+            if with_outlook:
+                self._outlook_cost_s = min(time.thread_time() - began, _DEAREST_OUTLOOK_S)
             for job_id, error in planned.faults.items():
                 log.error("Cannot place job %d", job_id, exc_info=error)
             work = _Pass(number, tx.now, changed, planned, [*unreadable, *planned.faults])

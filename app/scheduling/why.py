@@ -49,6 +49,21 @@ def explain(tx: Tx, reference: str) -> Why:
     return why
 
 
+def in_brief(tx: Tx, reference: str) -> Why:
+    """For one of our own pending jobs: what the latest outlook says of it, with no pass."""
+    job = tx.run(_JOB.where(jobs.c.id == lookup.find(tx, reference).id)).one()
+    wait = reasons.of_pending(tx, [job], {job.submission_id: job}, just_stored=False)[job.id]
+    labels = reasons.labels_for(tx, [wait.turn.blocker])
+    return Why(
+        **{name: getattr(job, name) for name in ("id", "label", "state")},
+        reason=wait.reason,
+        blocker=wait.turn.blocker.kind,
+        blocking_jobs=list(labels.values()),
+        estimated_start=wait.estimated_start,
+        reserved=wait.turn.reserved,
+    )
+
+
 def _fill_in(tx: Tx, why: Why, job: Record, waiting: JobWaiting) -> None:
     ready_at = _Runs(tx).ready_at(job) if job.awaits_dependency else None
     if job.awaits_dependency:

@@ -10,6 +10,7 @@ from app.inventory import catalog
 from app.inventory.models import nodes, partition_nodes
 from app.jobs.models import allocations
 from app.platform.database import Record, Tx
+from app.platform.recent import recent
 from app.scheduling import occupancy
 from app.scheduling.schemas import NodeFilter
 from app.status.schemas import Load, MapSummary, PartitionLoad
@@ -20,7 +21,7 @@ _SUMMED = ("cpus", "memory_mb", "gpus", "millicpus", "allocated_memory_mb", "all
 def summarise(tx: Tx, chosen: NodeFilter) -> MapSummary:
     """Of the nodes that match, with all that runs on them."""
     found: dict[int | None, list[Record]] = {}
-    for row in tx.run(_sums(chosen)):
+    for row in recent(tx, ("map", repr(chosen)), lambda its: its.run(_sums(chosen)).all()):
         if row.state == (chosen.state or row.state):
             found.setdefault(row.partition_id, []).append(row)
     return MapSummary(

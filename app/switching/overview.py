@@ -15,6 +15,7 @@ from app.jobs import holdings, lookup
 from app.platform.database import Record, Tx
 from app.platform.errors import Invalid
 from app.platform.isolation import readable_rows
+from app.platform.recent import recent
 from app.platform.schemas import Page, slice_page
 from app.policy import versions
 from app.switching import records
@@ -46,14 +47,14 @@ def period(tx: Tx, start: datetime | None, end: datetime | None) -> Period:
 
 def summary(tx: Tx, during: Period) -> Summary:
     start, end = during
-    machines, rows = dual_boot(tx), _switches_in(tx, during)
-    hosts = nodes.find_all(tx, [node.name for node in machines]) if machines else {}
+    rows = _switches_in(tx, during)
+    demand, added = recent(tx, "dual-boot nodes", _at_present)
     ended = Counter(row.state for row in rows if row.ended_at and start <= row.ended_at <= end)
     lost_s = sum((last - first).total_seconds() for _, first, last in _reboots(rows, during))
-    whole_s = _existed_s(tx, [row.id for row in hosts.values()], during)
+    whole_s = sum((end - max(at, start)).total_seconds() for at in added if at < end)
     return Summary(
-        nodes=len(machines),
-        demand=_demand(tx, machines, hosts),
+        nodes=len(dual_boot(tx)),
+        demand=demand,
         start=start,
         end=end,
         verified=ended["verified"],
@@ -81,14 +82,17 @@ def timelines(tx: Tx, during: Period, limit: int, cursor: str | None) -> Page[No
     return Page(items=items, next=page.next)
 
 
-def _existed_s(tx: Tx, node_ids: list[int], during: Period) -> float:
-    start, end = during
+def _at_present(tx: Tx) -> tuple[list[Demand], list[datetime]]:
+    """With when each node was added."""
+    machines = dual_boot(tx)
+    hosts = nodes.find_all(tx, [node.name for node in machines]) if machines else {}
+    node_ids = [row.id for row in hosts.values()]
     firsts = select(func.min(node_periods.c.id)).where(node_periods.c.node_id.in_(node_ids))
     query = select(node_periods).where(
         node_periods.c.id.in_(firsts.group_by(node_periods.c.node_id))
     )
     added = [row.since for row in readable_rows(tx, query, node_periods.c.id)]
-    return sum((end - max(at, start)).total_seconds() for at in added if at < end)
+    return _demand(tx, machines, hosts), added
 
 
 def _demand(tx: Tx, machines: Sequence[Node], rows: Mapping[str, Record]) -> list[Demand]:

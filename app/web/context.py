@@ -18,6 +18,7 @@ from app.platform.runtime import Runtime
 from app.platform.wakeups import Listeners
 from app.protocol import Report
 from app.web.batching import Batcher
+from app.web.pacing import Pacer
 
 
 class Unverified(NamedTuple):
@@ -36,6 +37,7 @@ class Context:
         self.database = runtime.database
         self.blobs = runtime.blobs
         self.listeners = Listeners()
+        self.pacer = Pacer()
         self.find_caller = Batcher(self._find_callers)
         self.find_agent = Batcher(self._find_agents)
         self.store = Batcher(self._submit, linger_s=0.02)

@@ -28,7 +28,8 @@ export function previewAsTyped(form) {
     }
   }
 
-  form.querySelector("button[name=preview]").hidden = true;
+  const button = form.querySelector("button[name=preview]");
+  button.hidden = button.value !== "timed";
 
   form.addEventListener("input", async ({ target }) => {
     if (target === file) await loadFile(file, script, scriptName);

@@ -8,8 +8,9 @@ from sqlalchemy import func, select
 from app.formats.measures import duration, hours, percent
 from app.formats.units import plural
 from app.inventory.models import nodes
+from app.platform.arithmetic import Seconds
 from app.platform.database import Tx
-from app.reports import facts, sums
+from app.reports import sums
 from app.reports.evidence import Evidence, Side, figure, measures
 from app.reports.schemas import Row, Table, Topic
 from app.reports.sums import Cell
@@ -49,7 +50,7 @@ def _count(tx: Tx, side: Side) -> _Counts:
     s, (start, end) = switches.c, side.bounds
     query = (
         select(nodes.c.name, s.to_os, func.count(), func.count().filter(s.state == "failed"))
-        .add_columns(func.sum(facts.Seconds(s.began_at, s.ended_at)))
+        .add_columns(func.sum(Seconds(s.began_at, s.ended_at)))
         .join_from(switches, nodes)
         .where(s.ended_at >= start, s.ended_at < end, s.began_at.is_not(None))
     )
