@@ -26,7 +26,7 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def parse_options() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fairgate-agent", description="Run a Fairgate server's jobs on this node."
     )
@@ -100,6 +100,11 @@ def parse_options() -> argparse.Namespace:
     _add_linux_options(parser)
     parser.add_argument("--mock", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument("--exit-with-stdin", action="store_true", help=argparse.SUPPRESS)
+    return parser
+
+
+def parse_options() -> argparse.Namespace:
+    parser = make_parser()
     options = parser.parse_args()
     if not options.url:
         parser.error("give the server's address with --url or FAIRGATE_URL")
