@@ -39,7 +39,7 @@ def draft_template(asked: JobRequest) -> Draft:
 
 @router.get("/{id}")
 def get_template(id: str, caller: Who, db: Db) -> TemplateView:
-    """`id` may also be a name: the caller's own comes first, then a lab's, then the site's."""
+    """`id` may also be a name: the caller's own comes first, then the site's, then a lab's."""
     with db.read() as tx:
         return library.get(tx, caller, id)
 

@@ -32,6 +32,7 @@ _SUMMARIES = (
     .order_by(_NEARNESS, account_rows.c.name, _T.name)
 )
 _WHOLE = _SUMMARIES.add_columns(*_T["flags", "fields", "script", "script_name"])
+_LABS_LAST = _WHOLE.order_by(None).order_by(_T.account_id.is_not(None), _NEARNESS, "account")
 
 
 @cache
@@ -55,11 +56,15 @@ def list_templates(tx: Tx, caller: Caller, limit: int, cursor: str | None) -> Pa
 
 
 def get(tx: Tx, caller: Caller, reference: str) -> TemplateView:
-    """By id, or by name: the caller's own before a lab's, and a lab's before the site's."""
+    """By id, or by name: the caller's own, then the site's, a shipped one, and last a lab's.
+
+    A PI can add anyone to their lab, so its templates must not pass for those that all trust."""
     is_id = reference.isascii() and reference.isdecimal() and len(reference) < 19
     named = _T.id == int(reference) if is_id else _T.name == reference
     visible = _visible(tx, caller, every_lab=is_id)
-    rows = tx.run(_WHOLE.where(named, visible).limit(2)).all()
+    rows = tx.run(_LABS_LAST.where(named, visible).limit(2)).all()
+    if reference in shipped():
+        rows = [row for row in rows if not row.account]
     if len(rows) == 2 and rows[0].account and rows[1].account:
         ids = " or ".join(f"{row.id} for {row.account}'s" for row in rows)
         raise Conflict(f"Several labs have a template {reference}. Give its id: {ids}.")
@@ -142,6 +147,12 @@ def _checked_row(tx: Tx, caller: Caller, new: NewTemplate, own_id: int | None) -
         account = accounts.named_in(tx, new.account, "account")
         accounts.require_pi(tx, caller, account, "keep templates for it")
         place["account_id"] = account.id
+        if (
+            new.name in shipped()
+            or tx.run(select(_T.id).where(_OF_SITE, _T.name == new.name)).all()
+        ):
+            message = f"The whole site has a template called {new.name}. Choose another name."
+            raise Conflict(message, field="name")
     elif new.level == "site":
         caller.require_admin("keep templates for the whole site")
     else:

@@ -131,11 +131,14 @@ def test_each_level_is_seen_and_changed_by_the_right_people(cluster, admin, owne
     pi.refused(403, "POST", "/templates", json=mpi | {"level": "site"})
     admin.refused(403, "DELETE", "/templates/mpi")
     site = admin.post("/templates", **mpi, level="site")
-    lab = pi.post("/templates", **mpi, level="lab", account="lab")
+    ours = mpi | {"name": "ours"}
+    lab = pi.post("/templates", **ours, level="lab", account="lab")
     own = owner.post("/templates", **mpi)
     owner.refused(409, "POST", "/templates", json=mpi)
     nearest = [each.get("/templates/mpi")["id"] for each in (owner, student, outsider)]
-    assert nearest == [own["id"], lab["id"], site["id"]]
+    assert nearest == [own["id"], site["id"], site["id"]]
+    assert student.get("/templates/ours")["id"] == lab["id"]
+    outsider.refused(404, "GET", "/templates/ours")
     assert owner.get("/templates/built-in.mpi")["shipped"]
     levels = [(each["level"], each["shipped"]) for each in owner.items("/templates", limit=2)]
     assert levels == [("personal", False), ("lab", False), ("site", False), *[("site", True)] * 4]
@@ -143,9 +146,25 @@ def test_each_level_is_seen_and_changed_by_the_right_people(cluster, admin, owne
         owner.refused(403, "PUT", f"/templates/{shared['id']}", json=mpi)
         owner.refused(403, "DELETE", f"/templates/{shared['id']}")
     owner.refused(403, "PUT", f"/templates/{own['id']}", json=mpi | {"level": "site"})
-    assert pi.call("PUT", "/templates/mpi", json=mpi | {"title": "New"})["account"] == "lab"
+    assert pi.call("PUT", "/templates/ours", json=ours | {"title": "New"})["account"] == "lab"
     actions = [each["action"] for each in admin.items("/audit")]
     assert actions[:3] == ["template.change", "template.add", "template.add"]
+
+
+def test_a_labs_template_never_passes_for_the_sites_or_a_built_in_one(
+    cluster, admin, owner, monkeypatch
+):
+    pi, theirs = cluster.as_user("pi"), {"script": "true", "level": "lab", "account": "lab"}
+    earlier = [pi.post("/templates", name=name, **theirs)["id"] for name in ("fit", "later")]
+    site = admin.post("/templates", name="fit", script="true", level="site")
+    monkeypatch.setitem(library.shipped(), "later", library.shipped()["mpi"])  # by an upgrade
+    assert owner.get("/templates/fit")["id"] == site["id"]
+    assert owner.get("/templates/later")["id"] == "built-in.later"
+    assert owner.get(f"/templates/{earlier[0]}")["level"] == "lab"
+    for method, path in ("POST", "/templates"), ("PUT", f"/templates/{earlier[1]}"):
+        for name in ("array-sweep", "fit"):
+            refused = pi.refused(409, method, path, json=theirs | {"name": name})
+            assert "The whole site has" in refused["detail"]
 
 
 def test_the_editor_keeps_every_part_of_a_template(owner, visitor):
