@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from app.platform.errors import Forbidden
 
 Role = Literal["researcher", "committee", "admin"]
 """A PI is a researcher who runs an account, so it is a mark on a membership and not a role."""
+RANKS = get_args(Role)
 Scope = Literal["read", "jobs", "full"]
 
 

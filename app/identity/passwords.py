@@ -11,11 +11,12 @@ from datetime import timedelta
 from functools import cache
 
 from pwdlib import PasswordHash
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
+from sqlmodel import select as select_model
 
 from app.identity import audit, links, tokens, users
 from app.identity.caller import Caller
-from app.identity.models import SignInTry, sign_in_tries
+from app.identity.models import SignInTry, User, sign_in_tries
 from app.identity.schemas import PasswordChange
 from app.platform.database import Database, Tx
 from app.platform.errors import Forbidden, Invalid, Throttled, Unauthenticated
@@ -48,8 +49,9 @@ def check_password(
     # The try is counted before it is checked, so that parallel guesses cannot outrun the count.
     with database.write() as tx:
         _count_try(tx, counted_as, address)
-        user = users.find(tx, name)
-        local = user and user.password_hash and not links.of_user(tx, user.id)
+        meant = _meant_by(tx, name.strip())
+        local = any(_is_local(tx, each) for each in meant)
+    user = meant[0] if len(meant) == 1 else None
     stored = user.password_hash if user else None
     # An unknown name takes as long as a wrong password, so that timing does not list the users.
     against = stored or _decoy()
@@ -58,7 +60,7 @@ def check_password(
     if right and user and not user.disabled:
         caller: Caller | None = Caller(user.id, user.name, user.role)
     else:
-        caller = None if local else ask_directory()
+        caller = None if local or right else ask_directory()
     if caller is None:
         raise Unauthenticated("That name and password do not match.", field="password")
     with database.write() as tx:
@@ -94,6 +96,18 @@ def set_password(
 
 def forget_old_tries(tx: Tx) -> None:
     tx.run(delete(sign_in_tries).where(sign_in_tries.c.at <= tx.now - WINDOW))
+
+
+def _meant_by(tx: Tx, name: str) -> list[User]:
+    """The user of that very name or, with none, those who differ from it only in case."""
+    if user := users.find(tx, name):
+        return [user]
+    return list(tx.exec(select_model(User).where(func.lower(User.name) == name.casefold())))
+
+
+def _is_local(tx: Tx, user: User) -> bool:
+    in_ldap = any(each.provider == "ldap" for each in links.of_user(tx, user.id))
+    return user.password_hash is not None and not in_ldap
 
 
 def _count_try(tx: Tx, name: str, address: str) -> None:

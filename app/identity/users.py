@@ -7,7 +7,7 @@ from sqlmodel import select as select_model
 
 from app.identity import accounts as account_service
 from app.identity import audit
-from app.identity.caller import Caller
+from app.identity.caller import RANKS, Caller
 from app.identity.models import User, accounts, identities, memberships, tokens, users
 from app.identity.schemas import UserChange, UserSpec, UserView
 from app.platform import counters
@@ -83,6 +83,10 @@ def change_user(tx: Tx, caller: Caller, name: str, change: UserChange) -> UserVi
     tx.lock("identity")
     user = require(tx, name)
     was_admin = user.role == "admin" and not user.disabled
+    if RANKS.index(given.get("role", user.role)) > RANKS.index(user.role):
+        caller.require_lasting("raise a user's role")
+    if user.disabled and given.get("disabled") is False:
+        caller.require_lasting("enable a user")
     if given.get("role", user.role) != user.role:
         user.role_by_hand = None
     if "disabled" in given:  # an admin's word stands, whatever the directory says later

@@ -59,6 +59,7 @@ def list_agents(tx: Tx, caller: Caller, name: str | None = None) -> list[AgentVi
 
 def enrol(tx: Tx, caller: Caller, enrolment: Enrolment) -> EnrolledAgent:
     caller.require_admin("enrol agents")
+    caller.require_lasting("enrol agents")
     tx.lock(QUEUE_LOCK)
     names = list(dict.fromkeys(hostlist.expand(enrolment.nodes)))
     rows = node_service.find_all(tx, names)

@@ -8,6 +8,7 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 
+from app.directory import ldap
 from app.identity import users
 from app.identity.caller import OPERATOR
 from app.identity.schemas import UserChange
@@ -43,6 +44,7 @@ def test_a_token_cannot_make_a_way_in_that_outlives_it(cluster, admin):
     brief = token_of(admin, expires_in_s=600)
     child = token_of(brief)
     password = {"password": "a long password"}
+    admin.patch("/users/student", disabled=True)
     for method, path, body in (
         ("POST", "/tokens", {"expires_in_s": 601}),
         ("POST", "/users/admin/sign-in-link", None),
@@ -50,11 +52,41 @@ def test_a_token_cannot_make_a_way_in_that_outlives_it(cluster, admin):
         ("POST", "/users", {"name": "second", "role": "admin"} | password),
         ("PUT", "/settings/sign-in", {}),
         ("PUT", "/users/admin/identities/oidc", {"subject": "1"}),
+        ("PATCH", "/users/owner", {"role": "committee"}),
+        ("PATCH", "/users/student", {"disabled": False}),
+        ("POST", "/site/apply", {"file": '[[users]]\nname = "owner"\nrole = "admin"'}),
+        ("POST", "/agents", {"name": "login"}),
+        ("POST", "/webhooks", {"url": "https://hooks.invalid", "site_wide": True}),
     ):
         brief.refused(403, method, path, json=body)
+    roster = brief.call("POST", "/roster", content="user,role\nowner,admin\n")
+    assert "expires" in roster["rejected"][0]["cause"]
+    assert brief.patch("/users/committee", role="researcher", disabled=True)["disabled"]
     assert child.get("/me")["name"] == "admin"
     cluster.clock.now += timedelta(seconds=600)
     child.refused(401, "GET", "/me")
+
+
+def test_a_local_users_password_never_goes_to_the_directory(cluster, admin, monkeypatch):
+    def status(name, password):
+        typed = {"name": name, "password": password}
+        return cluster.http.post("/api/v1/sign-in", json=typed).status_code
+
+    asked = []
+    monkeypatch.setattr(ldap, "authenticate", lambda _, name, __: asked.append(name))
+    providers = {
+        "oidc": {"issuer": "https://id.invalid", "client_id": "fairgate"},
+        "ldap": {"url": "ldaps://ldap.invalid", "base_dn": "o=x"},
+    }
+    admin.call("PUT", "/settings/sign-in", json=providers)
+    for name in ("owner", "teammate", "pi"):
+        admin.call("PUT", f"/users/{name}/password", json={"password": "a local one"})
+    admin.call("PUT", "/users/teammate/identities/oidc", json={"subject": "1"})
+    admin.call("PUT", "/users/pi/identities/ldap", json={"subject": "2"})
+    for name in ("Owner", "owner ", "teammate"):
+        assert (status(name, "a locla one"), status(name, "a local one")) == (401, 201)
+    assert (status(" PI", "a local one"), asked) == (201, [])
+    assert (status("pi", "their LDAP one"), asked) == (401, ["pi"])
 
 
 def test_an_admin_edits_and_disables_a_user_on_their_page(cluster, admin, owner):
