@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from app.cli import display
-from app.cli.client import connect, given, path
+from app.cli.client import Body, connect, given, path
 from app.cli.display import Json
 
 Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
@@ -127,6 +127,12 @@ def add(
         display.note(f"Added webhook {made['id']}.")
 
 
+def _why_silent(hook: Body) -> str | None:
+    if hook["stopped"]:
+        return f"stopped: {hook['created_by']} is no longer an admin"
+    return None if hook["allowed"] else "host not allowed"
+
+
 def list_webhooks(as_json: Json = False) -> None:
     """List yours and, for an admin, the site's."""
     page = connect().listing("/webhooks")
@@ -138,7 +144,7 @@ def list_webhooks(as_json: Json = False) -> None:
             "URL": each["url"],
             "FOR": "the site" if each["site_wide"] else "you",
             "KINDS": ",".join(each["kinds"]) or "any",
-            "NOTE": None if each["allowed"] else "host not allowed",
+            "NOTE": _why_silent(each),
         }
         for each in page["items"]
     ]

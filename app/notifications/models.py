@@ -1,9 +1,10 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Index
+from sqlalchemy import Index, exists
 from sqlmodel import Field, SQLModel
 
+from app.identity.models import users
 from app.platform.tables import big, document, partial_index, reference, serial, table_of
 
 LOCK = "notifications"
@@ -128,3 +129,9 @@ deliveries = table_of(Delivery)
 digests = table_of(Digest)
 told = table_of(Told)
 marks = table_of(EventMark)
+
+_maker = users.alias("maker")
+STOPPED = (webhooks.c.user_id == SITE) & ~exists().where(
+    _maker.c.name == webhooks.c.created_by, _maker.c.role == "admin", ~_maker.c.disabled
+)
+"""A site-wide webhook hears of everyone only while whoever added it is an admin."""

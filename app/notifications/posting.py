@@ -15,6 +15,7 @@ from app.notifications.kinds import DIGEST, KINDS, OF_JOBS
 from app.notifications.models import (
     LOCK,
     SITE,
+    STOPPED,
     deliveries,
     digests,
     notifications,
@@ -36,7 +37,7 @@ _MAX_TITLE, _MAX_TEXT = 300, 4000
 
 _n = notifications.c
 _USERS = select(*users.c["id", "name", "email"]).where(among(users.c.id), ~users.c.disabled)
-_HOOKS = select(webhooks).where(among(webhooks.c.user_id)).order_by(webhooks.c.id)
+_HOOKS = select(webhooks).where(among(webhooks.c.user_id), ~STOPPED).order_by(webhooks.c.id)
 _DIGESTS = select(digests).where(among(digests.c.user_id))
 _INSERT = insert(notifications).returning(_n.id, sort_by_parameter_order=True)
 

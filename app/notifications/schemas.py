@@ -135,6 +135,8 @@ class WebhookView(BaseModel):
     kinds: list[str]
     allowed: bool
     """Whether its host is still on the admin's list."""
+    stopped: bool
+    """It is site-wide, and whoever added it is disabled or no longer an admin."""
     created_by: str
     created_at: datetime
 

@@ -12,7 +12,7 @@ from app.identity.models import users
 from app.inventory import site
 from app.notifications import settings
 from app.notifications.kinds import TEST
-from app.notifications.models import deliveries, notifications, webhooks
+from app.notifications.models import STOPPED, deliveries, notifications, webhooks
 from app.notifications.schemas import NotificationsSpec
 from app.platform.database import OUTAGES, Record, Tx
 from app.platform.errors import first_line
@@ -28,6 +28,8 @@ _d = deliveries.c
 _WHOLE = (
     select(deliveries, *notifications.c["at", "kind", "title", "text", "page", "data"])
     .add_columns(*webhooks.c["url", "secret"], users.c.name.label("user"), users.c.disabled)
+    .add_columns(webhooks.c.created_by, STOPPED.label("stopped"))
+    .select_from(deliveries)
     .join(notifications)
     .outerjoin(webhooks, webhooks.c.id == _d.webhook_id)
     .outerjoin(users, users.c.id == _d.user_id)
@@ -106,6 +108,8 @@ def _send(claimed: _Try, public_url: str | None) -> None:
         if row.url
         else settings.mail_problem(spec, row.address)
     )
+    if row.stopped:
+        problem = f"{row.created_by}, who added this webhook, is no longer an admin."
     if problem or row.disabled:
         raise transport.Undelivered(problem or f"{row.user} has been disabled.", final=True)
     if row.url:

@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, insert, select
 from app.identity import audit
 from app.identity.caller import Caller
 from app.notifications import addresses, settings
-from app.notifications.models import LOCK, SITE, deliveries, webhooks
+from app.notifications.models import LOCK, SITE, STOPPED, deliveries, webhooks
 from app.notifications.schemas import IssuedWebhook, NewWebhook, NotificationsSpec, WebhookView
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound
@@ -19,16 +19,18 @@ MAX_WEBHOOKS = 10
 SECRET_PREFIX = "whsec_"
 
 _w = webhooks.c
+_HOOKS = select(webhooks, STOPPED.label("stopped"))
 
 
 def list_webhooks(tx: Tx, caller: Caller) -> list[WebhookView]:
-    spec, query = settings.read(tx), select(webhooks).where(_w.user_id.in_(_owners(caller)))
+    spec, query = settings.read(tx), _HOOKS.where(_w.user_id.in_(_owners(caller)))
     return [WebhookView(**_fields(spec, row)) for row in tx.run(query.order_by(_w.id))]
 
 
 def create(tx: Tx, caller: Caller, new: NewWebhook) -> IssuedWebhook:
     if new.site_wide:
         caller.require_admin("add a site-wide webhook")
+        caller.require_lasting("add a site-wide webhook")
     tx.lock(LOCK)
     spec, owner = settings.read(tx), SITE if new.site_wide else caller.id
     if problem := settings.host_problem(spec, new.url):
@@ -40,7 +42,7 @@ def create(tx: Tx, caller: Caller, new: NewWebhook) -> IssuedWebhook:
     values |= {"created_by": caller.name, "created_at": tx.now}
     row = tx.run(insert(webhooks).returning(webhooks), values).one()
     _audit(tx, caller, "add", row)
-    return IssuedWebhook(**_fields(spec, row))
+    return IssuedWebhook(**_fields(spec, row), stopped=False)
 
 
 def remove(tx: Tx, caller: Caller, number: int) -> None:

@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+from contextlib import closing
 from datetime import datetime
 
 import psutil
 import pytest
 
+from tests.notifications.receivers import WebServer
 from tests.support.live import BACKENDS, live_site
 from tests.support.programs import need
 from tests.support.servers import is_gone
@@ -54,6 +56,17 @@ def test_output_arrives_while_a_researchers_job_runs_and_the_lab_is_charged(demo
     rows = researcher.items("/usage", group_by="account,partition")
     (charged,) = [r for r in rows if (r["account"], r["partition"]) == ("imaging-lab", "local")]
     assert charged["cpu_seconds"] == pytest.approx(ended["elapsed_s"]) != 0
+
+
+def test_links_that_leave_the_site_start_with_its_address(demo):
+    admin = demo.as_user("admin")
+    with closing(WebServer()) as web:
+        admin.call("PUT", "/settings/notifications", json={"webhook_hosts": [web.origin]})
+        hook = admin.post("/webhooks", url=web.origin)
+        admin.post("/notifications/test", webhook=hook["id"])
+        call = until(lambda: next((c for c in web.calls if c.json["type"] == "test"), None))
+        admin.call("DELETE", f"/webhooks/{hook['id']}")
+    assert call.json["url"] == f"http://127.0.0.1:{demo.port}/notifications"
 
 
 def test_curl_submits_a_job_and_reads_its_exit_code(demo):

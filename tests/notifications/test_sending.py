@@ -132,6 +132,27 @@ def test_a_disabled_user_gets_nothing_not_even_what_was_on_its_way(post, mail, w
     assert [each["error"] for each in fates] == ["owner has been disabled."] * 2
 
 
+@pytest.mark.parametrize("fall", [{"disabled": True}, {"role": "committee"}])
+def test_a_site_wide_webhook_stops_when_its_maker_is_no_admin(
+    cluster, post, web, owner, admin, fall
+):
+    admin.patch("/users/outsider", role="admin")
+    cluster.as_user("outsider").post("/webhooks", url=f"{web.origin}/theirs", site_wide=True)
+    admin.post("/webhooks", url=f"{web.origin}/ours", site_wide=True)
+    web.status = 503
+    job_ends(post, owner)
+    admin.patch("/users/outsider", **fall)
+    web.status, web.calls = 200, []
+    job_ends(post, owner)
+    post.run(30)
+    assert {call.path for call in web.calls} == {"/ours"}
+    failed = admin.items("/notifications/deliveries", everyone=True, state="failed")
+    assert failed
+    assert all("outsider, who added" in each["error"] for each in failed)
+    assert not any("Job 2" in each["title"] for each in failed)
+    assert [each["stopped"] for each in admin.items("/webhooks")] == [True, False]
+
+
 def test_the_documented_check_accepts_a_call_and_no_altered_one(
     cluster, post, web, owner, admin, monkeypatch
 ):

@@ -104,9 +104,11 @@ def _children(launch: dict[str, Any]) -> tuple[list[Child], list[Child]]:
     }
     held = (*pipes, launch["lock_fd"])
     listener = launch["listener_fd"]
+    # Mail needs an address. The API keeps to each request's, which a tunnel may have changed.
+    address = {"FAIRGATE_PUBLIC_URL": settings.get("FAIRGATE_PUBLIC_URL") or launch["url"]}
     servers = [
         Child("API", ["workers.embedded.api", str(listener)], settings, fds=(*held, listener)),
-        Child("worker", ["workers.embedded.worker"], settings, fds=held),
+        Child("worker", ["workers.embedded.worker"], settings | address, fds=held),
     ]
     # Nodes never see the database or the broker.
     plain = {name: value for name, value in os.environ.items() if not name.startswith("FAIRGATE_")}
