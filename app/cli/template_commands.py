@@ -105,7 +105,8 @@ def export(template: Reference) -> None:
 
     definition = _stated(connect().get(path("templates", template))["definition"])
     kept = {key: value for key, value in definition.items() if key not in _PLACE}
-    display.write_bytes(tomli_w.dumps(kept, multiline_strings=True).encode())
+    as_lines = "\r" not in kept.get("script", "")  # which would turn CRLF into LF
+    display.write_bytes(tomli_w.dumps(kept, multiline_strings=as_lines).encode())
 
 
 def add(file: File, lab: Lab = None, site: Site = False, as_json: Json = False) -> None:

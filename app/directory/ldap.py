@@ -43,13 +43,13 @@ def authenticate(spec: LdapSpec, name: str, password: str) -> Person | None:
             raise Trouble(f"{spec.url} cannot check passwords: {theirs.result['description']}.")
 
 
-def look_up(spec: LdapSpec, subjects: Sequence[str]) -> dict[str, Person]:
-    """Those who are still there."""
+def look_up(spec: LdapSpec, subjects: Sequence[str], attribute: str) -> dict[str, Person]:
+    """Those who are still there, by their value of an attribute that is or was `id_attribute`."""
     with _searcher(spec) as connection:
         _probe(connection, spec)  # or lost rights to search would look like everyone leaving
         found = {}
         for subject in subjects:
-            for entry in _people(connection, spec, _by_subject(spec, subject)):
+            for entry in _people(connection, spec, _by_subject(attribute, subject)):
                 found[subject] = _person(connection, spec, entry)
         return found
 
@@ -191,8 +191,8 @@ def _subject(spec: LdapSpec, entry: Entry) -> str:
     return _values(entry, spec.id_attribute)[0]
 
 
-def _by_subject(spec: LdapSpec, subject: str) -> str:
-    if spec.id_attribute.lower() == _GUID:
+def _by_subject(attribute: str, subject: str) -> str:
+    if attribute.lower() == _GUID:
         with suppress(ValueError):
-            return f"({spec.id_attribute}={escape_bytes(UUID(subject).bytes_le)})"
-    return f"({spec.id_attribute}={escape_filter_chars(subject)})"
+            return f"({attribute}={escape_bytes(UUID(subject).bytes_le)})"
+    return f"({attribute}={escape_filter_chars(subject)})"

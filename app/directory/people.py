@@ -67,6 +67,15 @@ def refresh(tx: Tx, spec: SignInSpec, link: Identity, person: Person | None) -> 
     return user
 
 
+def move_link(tx: Tx, spec: SignInSpec, link: Identity, person: Person) -> None:
+    """To the subject that LDAP's new `id_attribute` gives, unless another user has that."""
+    new = {"issuer": spec.issuer("ldap"), "subject": person.subject}
+    if not _known(tx, **new):
+        tx.run(update(identities).filter_by(user_id=link.user_id, provider="ldap").values(new))
+        name = refresh(tx, spec, link, person).name
+        audit.record(tx, DIRECTORY, "user.link", name, provider="ldap", subject=person.subject)
+
+
 def details_of(person: Person) -> dict[str, str]:
     """Those that can be stored. An odd e-mail address is no reason to keep someone out."""
     given = {"full_name": person.full_name, "email": person.email, "unix_name": person.unix_name}

@@ -6,11 +6,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from app.identity.schemas import AccountName, example
+from app.identity.schemas import AccountName, UserSpec, example
 from app.platform.schemas import ONE_LINE, Input, Line, matching
 from app.platform.secrets import SecretName
 
 Provider = Literal["oidc", "ldap"]
+PROVIDERS: tuple[Provider, ...] = ("oidc", "ldap")
 JoinState = Literal["waiting", "approved", "declined", "withdrawn"]
 
 Text = Annotated[str, Field(min_length=1, max_length=1000), ONE_LINE]
@@ -122,8 +123,14 @@ class SignInSpec(Input):
         return self.oidc if name == "oidc" else self.ldap
 
     def issuer(self, name: str) -> str:
-        """An LDAP server may move, and its entries' ids go with it."""
+        """What gives subjects their meaning. An LDAP server may move, and its ids go with it."""
+        if name == "ldap" and self.ldap:
+            return f"ldap:{self.ldap.id_attribute.lower()}"
         return self.oidc.issuer if name == "oidc" and self.oidc else name
+
+    def trusts(self, name: str, issuer: str) -> bool:
+        """Whether a link's groups count. A new `id_attribute` leaves the directory the same."""
+        return bool(self.provider(name)) and (name == "ldap" or issuer == self.issuer(name))
 
 
 @dataclass(frozen=True)
@@ -154,6 +161,13 @@ class NewLink(Input):
 
     subject: Annotated[Text, Field(max_length=255)] | None = None
     """The provider's id for the person. Absent: whoever next signs in there under this name."""
+
+
+class UserEntry(UserSpec):
+    """In a site file. A subject that is empty keeps the user for their namesake there."""
+
+    oidc_subject: Annotated[str, Field(max_length=255), ONE_LINE] | None = None
+    ldap_subject: Annotated[str, Field(max_length=255), ONE_LINE] | None = None
 
 
 class LinkView(BaseModel):

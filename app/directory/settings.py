@@ -1,12 +1,13 @@
 """The providers, and what their groups give."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from app.directory import mapping
 from app.directory.models import contacts, sign_in_settings
-from app.directory.schemas import SignInSpec
+from app.directory.schemas import PROVIDERS, SignInSpec
 from app.identity import accounts, audit
 from app.identity.caller import Caller
+from app.identity.models import identities
 from app.platform.database import Tx
 
 _STORED = select(sign_in_settings.c.spec)
@@ -24,8 +25,10 @@ def save(tx: Tx, caller: Caller, spec: SignInSpec) -> None:
         accounts.named_in(tx, name, "groups")
     old, stored = read(tx), spec.model_dump(mode="json", exclude_defaults=True)
     tx.put(sign_in_settings, "id", {"id": 1, "spec": stored})
-    changed = [name for name in ("oidc", "ldap") if spec.provider(name) != old.provider(name)]
+    changed = [name for name in PROVIDERS if spec.provider(name) != old.provider(name)]
     tx.run(delete(contacts).where(contacts.c.provider.in_(changed)))
+    kept_for_names = update(identities).filter_by(provider="ldap", subject=None)
+    tx.run(kept_for_names.values(issuer=spec.issuer("ldap")))
     audit.record(tx, caller, "sign_in.change", "settings", **stored)
     mapping.apply_changed_rules(tx, old, spec)
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from threading import BoundedSemaphore
 
 from app.directory import health, people, settings
-from app.directory.schemas import Check, OidcSpec, Person, Provider, SignInSpec, Trouble
+from app.directory.schemas import PROVIDERS, Check, OidcSpec, Person, Provider, SignInSpec, Trouble
 from app.identity import passwords
 from app.identity.caller import Caller
 from app.platform.database import Database
@@ -69,7 +69,7 @@ def check(caller: Caller, spec: SignInSpec) -> list[Check]:
     from app.directory import ldap, oidc
 
     checks = []
-    for name in ("oidc", "ldap"):
+    for name in PROVIDERS:
         if provider := spec.provider(name):
             try:
                 said = (

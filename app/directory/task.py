@@ -1,13 +1,14 @@
 """Notices LDAP users who have left, or whose groups have changed, without their signing in."""
 
 import logging
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
-from app.directory import health, people, settings
+from app.directory import health, mapping, people, settings
 from app.directory.models import contacts
-from app.directory.schemas import Person, SignInSpec, Trouble
+from app.directory.schemas import LdapSpec, Person, SignInSpec, Trouble
 from app.identity import links
 from app.identity.models import identities, users
 from app.platform.database import Database, Record, chunks
@@ -16,6 +17,8 @@ from app.platform.runtime import Runtime
 EVERY = timedelta(minutes=5)
 
 _COMMITTED_AT_ONCE = 50
+_TOO_MANY_TO_LEAVE = 3
+"""If all of so many users vanish together, the settings are more likely wrong."""
 _LINKED = (
     select(identities, *users.c["disabled", "full_name", "email", "unix_name"])
     .join_from(identities, users)
@@ -34,25 +37,45 @@ def run(runtime: Runtime) -> None:
         last = tx.run(select(contacts).filter_by(provider="ldap")).first()
         if last and not last.trouble and began < last.at + EVERY:
             return
-        linked = tx.run(_LINKED).all()
-    from app.directory import ldap
-
+        linked, short = tx.run(_LINKED).all(), mapping.short_of_groups(tx, spec, "ldap")
     trouble = None
     try:
-        found = ldap.look_up(spec.ldap, [row.subject for row in linked])
+        found = _look_up(spec.ldap, spec.issuer("ldap"), linked)
     except Trouble as error:  # an outage takes nobody's access away
         trouble = str(error)
         if not last or last.trouble != trouble:
             log.warning("Cannot read the directory: %s", trouble)
     else:
-        changed = [row for row in linked if _differs(spec, row, found.get(row.subject))]
+        changed = [
+            r for r in linked if r.user_id in short or _differs(spec, r, found.get(r.user_id))
+        ]
         for some in chunks(changed, _COMMITTED_AT_ONCE):
             _take_in(database, spec, some, found, began)
     with database.write() as tx:
         health.record(tx, "ldap", trouble)
 
 
+def _look_up(spec: LdapSpec, issuer: str, linked: Sequence[Record]) -> dict[int, Person]:
+    """By user. Each is sought by the attribute that they were linked by."""
+    from app.directory import ldap
+
+    found = {}
+    for each in sorted({issuer, *(row.issuer for row in linked)}):
+        ids = {row.subject: row.user_id for row in linked if row.issuer == each}
+        there = ldap.look_up(spec, list(ids), each.removeprefix("ldap:"))
+        found |= {ids[subject]: person for subject, person in there.items()}
+    expected = {row.user_id for row in linked if row.issuer == issuer and not row.disabled}
+    if len(expected) >= _TOO_MANY_TO_LEAVE and not expected & found.keys():
+        raise Trouble(
+            f"It shows none of the {len(expected):,} users who sign in through it, so nobody is "
+            "disabled. Check the address, base_dn and user_filter."
+        )
+    return found
+
+
 def _differs(spec: SignInSpec, row: Record, person: Person | None) -> bool:
+    if row.issuer != spec.issuer("ldap"):
+        return person is not None
     if person is None or not people.is_welcome(spec, person):
         return not row.disabled
     details = people.details_of(person).items()
@@ -63,7 +86,7 @@ def _take_in(
     database: Database,
     spec: SignInSpec,
     rows: list[Record],
-    found: dict[str, Person],
+    found: dict[int, Person],
     began: datetime,
 ) -> None:
     with database.write() as tx:
@@ -73,5 +96,10 @@ def _take_in(
             for link in links.of_user(tx, row.user_id):
                 # A sign-in since the search began has newer facts.
                 newer = link.seen_at and link.seen_at > began
-                if (link.provider, link.subject) == ("ldap", row.subject) and not newer:
-                    people.refresh(tx, now, link, found.get(row.subject))
+                if (link.issuer, link.subject) != (row.issuer, row.subject) or newer:
+                    continue
+                person = found.get(row.user_id)
+                if link.issuer == now.issuer("ldap"):
+                    people.refresh(tx, now, link, person)
+                elif person:  # one who is not found may only lack the old attribute
+                    people.move_link(tx, now, link, person)

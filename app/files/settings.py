@@ -12,7 +12,12 @@ from app.platform.errors import Invalid, suggest
 
 
 def read(tx: Tx) -> FilesSpec:
-    return FilesSpec.model_validate(staging.stored_settings(tx))
+    """Without partitions that have since been removed, or handed to Slurm."""
+    spec = FilesSpec.model_validate(staging.stored_settings(tx))
+    if spec.unshared_partitions:
+        own = _own_partitions(tx)
+        spec.unshared_partitions = [name for name in spec.unshared_partitions if name in own]
+    return spec
 
 
 def get(tx: Tx, caller: Caller) -> FilesSpec:
@@ -22,7 +27,7 @@ def get(tx: Tx, caller: Caller) -> FilesSpec:
 
 def save(tx: Tx, caller: Caller, spec: FilesSpec) -> None:
     caller.require_admin("change how files are served")
-    own = [each.name for each in catalog.load(tx).partitions_of("fairgate")]
+    own = _own_partitions(tx)
     if unknown := sorted({*spec.unshared_partitions} - {*own}):
         raise Invalid(
             f"{unknown[0]} is not one of Fairgate's own partitions.{suggest(unknown[0], own)}",
@@ -32,3 +37,7 @@ def save(tx: Tx, caller: Caller, spec: FilesSpec) -> None:
     tx.put(file_settings, "id", {"id": 1, "body": body})
     counters.outdate(tx, staging.SETTINGS)
     audit.record(tx, caller, "files.change", "files", **body)
+
+
+def _own_partitions(tx: Tx) -> list[str]:
+    return [each.name for each in catalog.load(tx).partitions_of("fairgate")]

@@ -10,10 +10,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from app.directory import mapping
+from app.directory import site_entries as people
+from app.directory.schemas import UserEntry
 from app.formats import hostlist
 from app.identity import accounts, users
 from app.identity.caller import Caller
-from app.identity.schemas import AccountChange, AccountSpec, UserChange, UserSpec
+from app.identity.schemas import AccountSpec, UserSpec
 from app.inventory import catalog, nodes, partitions, site, slurm_link
 from app.inventory.schemas import PartitionChange, SiteSpec, SlurmSpec
 from app.platform.database import Tx
@@ -51,6 +54,7 @@ def apply_site_file(tx: Tx, caller: Caller, file: SiteFile) -> Applied:
     work.apply_partitions()
     work.apply_people()
     work.apply_rules()
+    work.apply_links()
     work.applied.warnings += cautions(file, catalog.load(tx))
     return work.applied
 
@@ -68,6 +72,7 @@ class _Application:
         self.tx, self.caller, self.file, self.now = tx, caller, file, now
         self.wanted = file.document
         self.applied = Applied()
+        self._to_link: list[tuple[int, UserEntry]] = []
 
     def apply_site(self) -> None:
         if (spec := self.wanted.site) and self._differs("site", spec.name, self.now.site, spec):
@@ -129,11 +134,11 @@ class _Application:
                 self._differs("user", name, None, UserSpec(name=name))
         for index, spec in self._parents_first():
             homed = {user.name for user in declared.values() if user.default_account == spec.name}
-            people = {
+            named = {
                 "members": sorted({*spec.members, *spec.pis, *homed}),
                 "pis": sorted({*spec.pis}),
             }
-            spec, old = spec.model_copy(update=people), self.now.accounts.get(spec.name)
+            spec, old = spec.model_copy(update=named), self.now.accounts.get(spec.name)
             if old:
                 old = old.model_copy(
                     update={"members": sorted(old.members), "pis": sorted(old.pis)}
@@ -142,18 +147,41 @@ class _Application:
                 if not self._differs("account", spec.name, old, spec):
                     continue
                 if old:
-                    change = AccountChange(**spec.model_dump(exclude={"name"}))
-                    accounts.change_account(self.tx, self.caller, spec.name, change)
+                    people.change_account(self.tx, self.caller, spec, old)
                 else:
                     accounts.create_account(self.tx, self.caller, spec)
+        self._apply_users()
+
+    def _apply_users(self) -> None:
         # Admins first, so that handing the role from one user to another never leaves none.
         for index, user in sorted(enumerate(self.wanted.users), key=lambda e: e[1].role != "admin"):
             if user.name == "admin" and "role" not in user.model_fields_set:
                 user = user.model_copy(update={"role": "admin"})
+            old = self.now.users.get(user.name)
+            user = self._keeping_an_admin(people.as_meant(user, old), old)
             with self._blaming("users", index):
-                if self._differs("user", user.name, self.now.users.get(user.name), user):
-                    fields = UserChange(**user.model_dump(exclude={"name"}))
-                    users.change_user(self.tx, self.caller, user.name, fields)
+                if self._differs("user", user.name, old, user):
+                    people.change_user(self.tx, self.caller, user, old)
+                    self._to_link.append((index, user))
+
+    def _keeping_an_admin(self, user: UserEntry, old: UserEntry | None) -> UserEntry:
+        """A site whose admins all come from a group has none until one of them signs in."""
+        rules = self.wanted.sign_in.groups if self.wanted.sign_in else []
+        steps_down = old and old.role == "admin" and (user.role != "admin" or user.disabled)
+        if not steps_down or not any(rule.role == "admin" for rule in rules):
+            return user
+        if not mapping.is_last_admin(self.tx, users.require(self.tx, user.name)):
+            return user
+        self.applied.warnings.append(
+            f"{user.name} stays an admin, since there is no other yet. Apply the file again once "
+            "one has signed in."
+        )
+        return user.model_copy(update={"role": "admin", "disabled": False})
+
+    def apply_links(self) -> None:
+        for index, user in self._to_link:
+            with self._blaming("users", index):
+                people.link_user(self.tx, self.caller, user, self.now.users.get(user.name))
 
     def apply_rules(self) -> None:
         self.apply_policy()  # which has the licences that software names

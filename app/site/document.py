@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from app.directory.schemas import SignInSpec
+from app.directory.schemas import SignInSpec, UserEntry
 from app.files.schemas import FilesSpec
 from app.formats import units
 from app.formats.moments import FIRST_YEAR, LAST_YEAR
-from app.identity.schemas import AccountSpec, UserSpec
+from app.identity.schemas import AccountSpec
 from app.inventory.schemas import (
     Cpus,
     HostList,
@@ -140,7 +140,7 @@ class Document(Input):
     slurm: SlurmSpec | None = None
     nodes: Annotated[list[NodeEntry], _MANY]
     partitions: Annotated[list[PartitionEntry], _MANY]
-    users: Annotated[list[UserSpec], _MANY]
+    users: Annotated[list[UserEntry], _MANY]
     accounts: Annotated[list[AccountEntry], _MANY]
     storage_tiers: Annotated[list[StorageTierSpec], _MANY]
     software: Annotated[list[SoftwareSpec], _MANY]

@@ -8,21 +8,25 @@ import tomli_w
 from pydantic import BaseModel
 from sqlalchemy import select
 
+from app.directory import site_entries as people
+from app.directory.schemas import UserEntry
 from app.formats import hostlist, units
 from app.formats.policy_text import write_policy
-from app.identity import accounts as account_service
 from app.identity.caller import Caller
-from app.identity.models import accounts, users
-from app.identity.schemas import AccountSpec, UserSpec
+from app.identity.schemas import AccountSpec
 from app.inventory import nodes as node_service
 from app.inventory import partitions, site, slurm_link
 from app.inventory.models import nodes
 from app.inventory.schemas import NodeSpec, PartitionSpec, SiteSpec, SlurmSpec
+from app.job_templates import checking
+from app.job_templates import site_entries as templates
 from app.platform.database import Tx
+from app.platform.errors import Refusal
 from app.policy import versions
 from app.policy.schemas import Policy
 from app.site import sections
 from app.site.document import FILE_KEYS
+from app.software import site_entries as software
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Snapshot:
     nodes: dict[str, NodeSpec]
     retired: set[str]
     partitions: dict[str, PartitionSpec]
-    users: dict[str, UserSpec]
+    users: dict[str, UserEntry]
     accounts: dict[str, AccountSpec]
     tables: dict[str, BaseModel]
     entries: dict[str, dict[str, BaseModel]]
@@ -41,22 +45,14 @@ class Snapshot:
 
 def take_snapshot(tx: Tx) -> Snapshot:
     node_rows = tx.run(select(nodes).order_by(nodes.c.sort_key)).all()
-    people = (
-        select(users, accounts.c.name.label("default_account"))
-        .outerjoin(accounts, accounts.c.id == users.c.default_account_id)
-        .order_by(users.c.name)
-    )
     return Snapshot(
         site=SiteSpec.model_construct(**site.get_site(tx).model_dump()),
         slurm=slurm_link.spec_of(link) if (link := slurm_link.find(tx)) else None,
         nodes={row.name: node_service.spec_of(row) for row in node_rows},
         retired={row.name for row in node_rows if row.service == "retired"},
         partitions={spec.name: spec for spec in partitions.list_specs(tx)},
-        users={row.name: UserSpec.model_construct(**row._mapping) for row in tx.run(people)},
-        accounts={
-            view.name: AccountSpec.model_construct(**view.model_dump())
-            for view in account_service.list_accounts(tx)
-        },
+        users=people.list_users(tx),
+        accounts=people.list_accounts(tx),
         tables={key: each.read(tx) for key, each in sections.TABLES.items()},
         entries={
             key: {spec.name: spec for spec in each.read(tx)}
@@ -85,7 +81,12 @@ def export_site(tx: Tx, caller: Caller) -> str:
     parts = [tomli_w.dumps({"site": now.site.model_dump()})]
     parts += [tomli_w.dumps({"slurm": now.slurm.model_dump()})] if now.slurm else []
     parts += [tomli_w.dumps({key: e}) for key, spec in now.tables.items() if (e := _entry(spec))]
-    parts += [_written(kind, each) for kind, entries in tables.items() for each in entries]
+    faults = _faults(tx)
+    parts += [
+        _written(kind, each, faults.get((kind, each.get("name", ""))))
+        for kind, entries in tables.items()
+        for each in entries
+    ]
     parts.append(write_policy(now.policy.model_dump(mode="json")))
     return "\n".join(parts)
 
@@ -105,11 +106,33 @@ def in_file_terms(fields: dict[str, Any]) -> dict[str, Any]:
     return {FILE_KEYS.get(field, field): written(field, value) for field, value in fields.items()}
 
 
-def _written(kind: str, entry: dict[str, Any]) -> str:
+def _faults(tx: Tx) -> dict[tuple[str, str], str]:
+    """Why an entry would now be refused, since something that it names has changed or gone."""
+    faults = {}
+    for application in software.list_specs(tx):
+        try:
+            software.check_license(tx, application)
+        except Refusal as refusal:
+            faults["software", application.name] = refusal.message
+    for template in templates.list_specs(tx):
+        try:
+            checking.check(tx, template)
+        except Refusal as refusal:
+            faults["templates", template.name] = refusal.message
+        if ("software", template.software or "") in faults:
+            faults["templates", template.name] = f"Its software, {template.software}, is left out."
+    return faults
+
+
+def _written(kind: str, entry: dict[str, Any], fault: str | None) -> str:
     """A table inside the entry needs the entry's kind in its heading."""
-    text = tomli_w.dumps({kind: entry}, multiline_strings=True)
-    inner = text.removeprefix(f"[{kind}]\n")
-    return f"[[{kind}]]\n{inner}"
+    as_lines = "\r" not in entry.get("script", "")  # which would turn CRLF into LF
+    inner = tomli_w.dumps({kind: entry}, multiline_strings=as_lines).removeprefix(f"[{kind}]\n")
+    text = f"[[{kind}]]\n{inner}"
+    if fault:
+        lines = f"Left out until it is mended. {fault}\n{text}".removesuffix("\n").split("\n")
+        return "".join(f"# {line}\n" for line in lines)
+    return text
 
 
 def _entry(spec: BaseModel) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def save(tx: Tx, caller: Caller, spec: SoftwareSpec) -> None:
     """Jobs that were submitted earlier keep what it set for them."""
     caller.require_admin("change the list of software")
     tx.lock(_LOCK)
-    _check_license(tx, spec)
+    check_license(tx, spec)
     if not find(tx, spec.name) and len(names(tx)) >= MAX_APPLICATIONS:
         raise Invalid(f"A site may list {MAX_APPLICATIONS:,} applications. Remove one first.")
     tx.put(software, "name", spec.model_dump())
@@ -69,7 +69,7 @@ def remove(tx: Tx, caller: Caller, name: str) -> None:
     audit.record(tx, caller, "software.remove", name)
 
 
-def _check_license(tx: Tx, spec: SoftwareSpec) -> None:
+def check_license(tx: Tx, spec: SoftwareSpec) -> None:
     counted = versions.in_force(tx).policy.licenses
     owned = counted.get(spec.license or "")
     # An attached Slurm counts licences of its own.

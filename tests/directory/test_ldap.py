@@ -144,6 +144,32 @@ def test_the_task_notices_leavers_but_takes_no_outage_for_leaving(cluster, admin
     gus.refused(401, "GET", "/me")
 
 
+def test_a_new_id_attribute_or_a_wrong_filter_locks_nobody_out(cluster, admin, slapd, set_up):
+    names = ("hal", "ida", "jo", "kit")
+    for name in (*names, "lee"):
+        slapd.add_person(name)
+    slapd.add_group("optics", *names)
+    set_up(rule := {"group": "optics", "account": "lab"})
+    users = [signed_in(cluster, name) for name in names]
+    admin.call("POST", "/roster?sign_in=ldap", content="user\nlee\n")
+    set_up(rule, user_filter="(uid=resident)")
+    assert "none of the 4 users" in run_task(cluster).message
+
+    slapd.remove_person("kit")
+    set_up(rule, id_attribute="uid")
+    assert "cannot find 1 user, such as kit" in run_task(cluster).message
+    assert [each.get("/me")["accounts"] for each in users] == [["lab"]] * 4
+    for name in ("hal", "lee"):
+        (link,) = signed_in(cluster, name).items(f"/users/{name}/identities")
+        assert link["subject"] == name
+    admin.patch("/users/kit", disabled=True)
+    admin.call("DELETE", "/accounts/lab/members/ida")
+    slapd.remove_person("jo")
+    assert run_task(cluster).ok
+    assert users[1].get("/me")["accounts"] == ["lab"]
+    users[2].refused(401, "GET", "/me")
+
+
 def test_the_connection_test_names_each_fault(cluster, admin, slapd, monkeypatch, tmp_path):
     monkeypatch.setenv("FAIRGATE_SECRET_LDAP", SECRET)
     monkeypatch.setenv("FAIRGATE_SECRET_WRONG", "wrong")

@@ -1,5 +1,7 @@
 """What a provider's word does to users, whichever provider it is."""
 
+from functools import partial
+
 import pytest
 
 from app.directory import people
@@ -18,17 +20,17 @@ RULES = [
 
 @pytest.fixture
 def arrive(cluster, admin):
-    """Returns the user as they then are."""
     admin.call("PUT", "/settings/sign-in", json={"oidc": OIDC, "groups": RULES})
+    return partial(sign_in, cluster)
 
-    def sign_in(*groups, name="ada", subject="1", email=""):
-        with cluster.database.write() as tx:
-            outcome = people.admit(tx, Person("oidc", subject, name, "", email, "", list(groups)))
-        if isinstance(outcome, Exception):
-            raise outcome
-        return admin.get(f"/users/{outcome.name}")
 
-    return sign_in
+def sign_in(cluster, *groups, name="ada", subject="1", email=""):
+    """Returns the user as they then are."""
+    with cluster.database.write() as tx:
+        outcome = people.admit(tx, Person("oidc", subject, name, "", email, "", list(groups)))
+    if isinstance(outcome, Exception):
+        raise outcome
+    return cluster.as_user("admin").get(f"/users/{outcome.name}")
 
 
 def places(user):
@@ -55,6 +57,57 @@ def test_a_change_of_rules_holds_at_once_and_survives_the_site_file(admin, arriv
     assert places(admin.get("/users/ada")) == ("admin", [], [])
     admin.call("PUT", "/settings/sign-in", json={"groups": RULES})
     assert admin.get("/users/ada")["role"] == "researcher"
+
+
+def test_a_site_file_neither_takes_nor_makes_permanent_what_groups_gave(admin, arrive):
+    given = ("admin", ["lab", "other"], ["other"])
+    before = admin.get("/site/export")
+    arrive("imaging", "heads", "hpc", email="ada@example.edu")
+    admin.patch("/users/ada", default_account="other")
+    during = admin.get("/site/export")
+    assert admin.post("/site/apply", file=before)["differences"] == []
+    changed = '[[accounts]]\nname = "other"\n[[users]]\nname = "ada"\nrole = "committee"'
+    admin.post("/site/apply", file=changed)
+    ada = admin.get("/users/ada")
+    assert (places(ada), ada["email"], ada["signs_in_with"]) == (given, "ada@example.edu", ["oidc"])
+    assert (ada["default_account"], admin.get("/accounts/other")["members"]) == ("other", ["ada"])
+    assert places(arrive()) == ("committee", [], [])
+    admin.post("/site/apply", file=during)
+    assert places(admin.get("/users/ada")) == ("researcher", [], [])
+
+
+def test_what_a_site_file_names_is_given_by_hand_until_it_stops_naming_it(admin, arrive):
+    groups, given = ("heads", "hpc"), ("admin", ["other"], ["other"])
+    named = '[[accounts]]\nname = "other"\npis = ["ada"]\n[[users]]\nname = "ada"\nrole = "admin"'
+    arrive(*groups)
+    admin.post("/site/apply", file=named)
+    assert admin.post("/site/apply", file=named)["differences"] == []
+    assert places(arrive()) == given
+    arrive(*groups)
+    admin.post("/site/apply", file='[[accounts]]\nname = "other"\n[[users]]\nname = "ada"')
+    assert places(admin.get("/users/ada")) == given
+    assert places(arrive()) == ("researcher", [], [])
+
+
+def test_a_site_rebuilt_from_its_export_knows_its_directorys_users(
+    cluster, admin, arrive, make_cluster
+):
+    arrive("imaging", "hpc")
+    admin.call("POST", "/roster?sign_in=oidc", content="user\nbo\n")
+    admin.patch("/users/admin", role="researcher")
+    exported = cluster.as_user("ada").get("/site/export")
+    copy = make_cluster(exported)
+    assert places(copy.as_user("admin").get("/users/ada")) == ("researcher", [], [])
+    assert sign_in(copy, name="bo", subject="2")["name"] == "bo"
+    ada = sign_in(copy, "imaging", "hpc", name="renamed")
+    assert (ada["name"], places(ada)) == ("ada", ("admin", ["lab"], []))
+    applied = copy.as_user("ada").post("/site/apply", file=exported)
+    assert [(each["name"], each["after"]) for each in applied["differences"]] == [
+        ("admin", {"role": "researcher"})
+    ]
+    taken = {"file": '[[users]]\nname = "owner"\noidc_subject = "1"'}
+    refused = copy.as_user("ada").refused(422, "POST", "/site/apply", json=taken)
+    assert refused["detail"].startswith("Line 3: users #1 oidc_subject: That subject is linked")
 
 
 def test_no_name_or_address_takes_over_a_user(admin, arrive):

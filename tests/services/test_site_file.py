@@ -1,6 +1,8 @@
 from collections import Counter
+from unittest.mock import ANY
 
 from app.site import demo
+from tests.services.scenes import adopt
 from tests.services.tables import contents
 from tests.support.cluster import SITE
 
@@ -195,6 +197,27 @@ def test_an_export_rebuilds_the_site(make_cluster, owner, admin):
     assert copy.get("/site/export") == exported
     for path in ("/users", "/accounts"):
         assert copy.items(path) == owner.items(path)
+
+
+def test_an_export_rebuilds_a_site_whose_parts_name_what_has_gone(make_cluster, admin):
+    adopt(admin, licenses={"flow": {"count": 1}})
+    admin.post("/software", name="solver", license="flow")
+    admin.post("/software", name="blender")
+    scripts = {"render": "true\n", "solve": "true\n", "batch": "@echo off\r\necho a\rb\r\n"}
+    for (name, script), needs in zip(scripts.items(), ("blender", "solver", None), strict=True):
+        admin.post("/templates", name=name, level="site", script=script, software=needs)
+    admin.call("PUT", "/settings/files", json={"unshared_partitions": ["cpu", "gpu"]})
+    admin.call("DELETE", "/software/blender")
+    admin.call("DELETE", "/partitions/gpu")
+    adopt(admin, licenses={})
+    exported = admin.get("/site/export")
+    assert "# Left out until it is mended. There is no software blender." in exported
+    kept = ["software solver", "template render", "template solve"]
+    assert apply(admin, exported) == {"differences": [], "kept": kept, "warnings": ANY}
+
+    copy = make_cluster(exported).as_user("admin")
+    assert copy.get("/settings/files")["unshared_partitions"] == ["cpu"]
+    assert copy.get("/templates/batch")["definition"]["script"] == scripts["batch"]
 
 
 def test_the_demo_holds_both_clusters_and_this_machine(make_cluster):
