@@ -11,6 +11,7 @@ from app import protocol
 from app.files import settings
 from app.files.models import bundles, file_orders, job_inputs
 from app.formats.sizes import human_size
+from app.jobs.models import jobs
 from app.platform import counters
 from app.platform.blobs import Blobs
 from app.platform.database import Record, Tx
@@ -23,6 +24,10 @@ SPARE_BYTES = 10**9
 
 _WHOLLY = select(bundles)
 BRIEFLY = select(*(each for each in bundles.c if each.name != "entries"))
+SERVES_JOB = (jobs.c.submission_id == job_inputs.c.submission_id) & (
+    job_inputs.c.read_at.is_(None) | (job_inputs.c.read_at >= jobs.c.eligible_at)
+)
+"""Joins `job_inputs` to `jobs`."""
 
 
 def add(tx: Tx, kind: str, user_id: int, name: str, **values: Any) -> int:

@@ -24,7 +24,7 @@ from app.jobs.models import OWN_SOURCE, attempts, jobs, slurm_jobs
 from app.jobs.schemas import JobView
 from app.platform.blobs import Blobs
 from app.platform.database import Record, Tx, chunks
-from app.platform.errors import Conflict, Refusal, TooLarge
+from app.platform.errors import Conflict, Forbidden, Refusal, TooLarge
 from app.protocol import MAX_SKIPPED, Entry
 
 MAX_ARRAY_FILES = 100_000
@@ -62,7 +62,7 @@ class Results:
 
 def locate(tx: Tx, blobs: Blobs, caller: Caller, reference: str, silence_s: float) -> Results:
     """An array's id stands for all of its tasks."""
-    row = lookup.find_own(tx, caller, reference, "results")
+    row = _find(tx, caller, reference)
     job = views.get_job(tx, caller, reference)
     whole = lookup.means_whole_array(row, reference)
     label = job.label.partition("_")[0] if whole else job.label
@@ -93,7 +93,7 @@ def locate(tx: Tx, blobs: Blobs, caller: Caller, reference: str, silence_s: floa
 
 def remove(tx: Tx, caller: Caller, reference: str) -> list[str]:
     """Those that the server keeps. Returns the blobs to delete after the commit."""
-    job = lookup.find_own(tx, caller, reference, "results")
+    job = _find(tx, caller, reference)
     tx.lock(kept.LOCK)
     tasks = _tasks(job, reference)
     if tx.run(select(jobs.c.id).where(tasks, jobs.c.state.not_in(states.ENDED)).limit(1)).first():
@@ -104,6 +104,13 @@ def remove(tx: Tx, caller: Caller, reference: str) -> list[str]:
     if caller.id != job.user_id:
         audit.record(tx, caller, "job.delete_results", reference)
     return [key for some in chunks(found) for key in kept.remove(tx, some)]
+
+
+def _find(tx: Tx, caller: Caller, reference: str) -> Record:
+    job = lookup.find_own(tx, caller, reference, "results")
+    if caller.id != job.user_id and caller.scope != "full":
+        raise Forbidden("The results of someone else's job need a token whose scope is full.")
+    return job
 
 
 def _tasks(job: Record, reference: str) -> ColumnElement[bool]:

@@ -1,15 +1,17 @@
 """The server's side of staging: an attempt's inputs on their way in, and its results out."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from app.files import bundles as kept
 from app.files import folders, orders
 from app.files.models import bundles, job_inputs
 from app.inventory.agents import AgentCaller
-from app.jobs.models import attempts, jobs, submissions
+from app.jobs import lookup
+from app.jobs.models import attempts, jobs
 from app.jobs.staging import Source, source_of
 from app.platform.blobs import Blobs
 from app.platform.database import Record, Tx
@@ -39,40 +41,50 @@ class Staged(NamedTuple):
 
 def find(tx: Tx, agent: AgentCaller, attempt_id: int) -> Staged:
     query = (
-        select(*attempts.c["id", "job_id", "assigned_at"], submissions.c.resolved)
-        .add_columns(*jobs.c["label", "user_id", "submission_id"])
+        select(*attempts.c["id", "job_id", "assigned_at"])
+        .add_columns(*jobs.c["label", "user_id", "submission_id", "amendment_id", "eligible_at"])
         .join(jobs, jobs.c.id == attempts.c.job_id)
-        .join(submissions, submissions.c.id == jobs.c.submission_id)
         .where(attempts.c.id == attempt_id, attempts.c.agent_id == agent.id, attempts.c.live)
     )
     attempt = tx.run(query).first()
-    if attempt is None or not attempt.resolved.get("stage"):
+    request = lookup.request_of(tx, attempt) if attempt else None
+    if attempt is None or request is None or not request.resolved.get("stage"):
         raise NotFound("This agent is running no such staged attempt.")
     its = kept.BRIEFLY.add_columns(job_inputs.c.position)
     its = its.join_from(job_inputs, bundles, bundles.c.id == job_inputs.c.bundle_id)
-    held = tx.run(its.where(job_inputs.c.submission_id == attempt.submission_id))
-    sources = [source_of(each) for each in attempt.resolved.get("inputs") or ()]
+    its = its.join(jobs, kept.SERVES_JOB).where(jobs.c.id == attempt.job_id)
+    held = tx.run(its.order_by(bundles.c.id.desc()))  # the oldest stands, so it never changes
+    sources = [source_of(each) for each in request.resolved.get("inputs") or ()]
     return Staged(attempt, sources, {row.position: row for row in held})
 
 
 def order_copies(tx: Tx, agent: AgentCaller, attempt_id: int, silence_s: float) -> list[str]:
-    """When the first task starts, so that an earlier job may make them. The other tasks of an
-    array share the copies. Returns the blobs to delete after the commit."""
+    """When the first task starts, so that an earlier job may make them. The tasks that are in
+    line by then share the copies. Returns the blobs to delete after the commit."""
     tx.lock(kept.LOCK)
     staged = find(tx, agent, attempt_id)
     owner = folders.user_as_caller(tx, staged.attempt.user_id)
-    stale = kept.remove(tx, [staged.held[each] for each in staged.uncopied if each in staged.held])
+    failed = [staged.held[each] for each in staged.uncopied if each in staged.held]
+    stale = kept.remove(tx, [*failed, *_outgrown(tx, staged.attempt.submission_id)])
+    read_at = max(tx.now, staged.attempt.eligible_at)  # another server's clock may be ahead
     for position in staged.uncopied:
         path = staged.sources[position].path or ""
         bundle_id = kept.add(tx, "copy", owner.id, path)
         link = {"submission_id": staged.attempt.submission_id, "position": position}
-        tx.insert_all(job_inputs, [link | {"bundle_id": bundle_id}])
+        tx.insert_all(job_inputs, [link | {"bundle_id": bundle_id, "read_at": read_at}])
         try:
             place, inner = folders.place_of(tx, owner, path, silence_s)
             orders.place(tx, orders.new_key(), place, "pack", inner, bundle_id)
         except Refusal as refusal:
             tx.update_all(bundles, {bundle_id: {"error": refusal.message, "expires_at": tx.now}})
     return stale
+
+
+def _outgrown(tx: Tx, submission_id: int) -> Sequence[Record]:
+    """Copies that no job will use again. They go now, to leave room in the owner's quota."""
+    wanted = exists().where(kept.SERVES_JOB, jobs.c.ended_at.is_(None))
+    its = kept.BRIEFLY.join_from(job_inputs, bundles, bundles.c.id == job_inputs.c.bundle_id)
+    return tx.run(its.where(job_inputs.c.submission_id == submission_id, ~wanted)).all()
 
 
 def inputs(tx: Tx, agent: AgentCaller, attempt_id: int) -> Inputs:

@@ -52,7 +52,7 @@ def _wanted_until(tx: Tx, bundle: Record) -> datetime | None:
     if bundle.error or bundle.kind == "results":
         return None
     using = select(func.count() - func.count(jobs.c.ended_at), func.max(jobs.c.ended_at))
-    using = using.join_from(job_inputs, jobs, jobs.c.submission_id == job_inputs.c.submission_id)
+    using = using.join_from(job_inputs, jobs, kept.SERVES_JOB)
     unended, last_end = tx.run(using.where(job_inputs.c.bundle_id == bundle.id)).one()
     if unended:
         return tx.now + _LOOK_AGAIN

@@ -1,5 +1,7 @@
 """Gives a request the OS, image and licence of the software that it names."""
 
+from collections.abc import Collection
+
 from app.formats.licenses import parse_licenses
 from app.formats.windows_scripts import KINDS
 from app.inventory.catalog import slug
@@ -21,6 +23,20 @@ def lay_on(tx: Tx, reading: Reading) -> None:
     _set_os(reading, spec)
     _set_image(reading, spec)
     _add_license(reading, spec)
+
+
+def hold_to(tx: Tx, reading: Reading, changed: Collection[str]) -> None:
+    """For a job that exists. The rest stays as it was set, whatever the software needs by now."""
+    name = reading.request.software
+    if not name or (spec := site_entries.find(tx, name)) is None:
+        return
+    if "os" in changed:
+        reading.options.os = reading.options.os or spec.os  # there is no script to read anew
+        _set_os(reading, spec)
+    if "image" in changed:
+        _set_image(reading, spec)
+    if "licenses" in changed:
+        _add_license(reading, spec)
 
 
 def _set_os(reading: Reading, spec: SoftwareSpec) -> None:

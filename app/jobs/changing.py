@@ -13,7 +13,16 @@ from app.identity.caller import Caller
 from app.identity.models import users
 from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
-from app.jobs import admission, dependencies, history, lookup, reading, states, submitting
+from app.jobs import (
+    admission,
+    applications,
+    dependencies,
+    history,
+    lookup,
+    reading,
+    states,
+    submitting,
+)
 from app.jobs.admission import Admitted
 from app.jobs.models import amendments, jobs, submissions
 from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
@@ -70,9 +79,18 @@ def rework(
         k: v for k, v in (dict(old.options) | pinned).items() if k not in changes or k in given
     }
     options = JobOptions.model_validate(merge(cast(Options, before), cast(Options, given)))
-    new = Reading(_NO_SCRIPT, "", options, {}, trial=trial)
+    carried = {name: old.resolved.get(name) for name in ("software", "inputs", "results", "stage")}
+    new = Reading(_NO_SCRIPT.model_copy(update=carried), "", options, {}, trial=trial)
+    applications.hold_to(tx, new, changes)
     may_hurry = by_admin or old.owner.is_admin or "nice" not in changes
-    return admission.admit(tx, old.owner, new, may_hurry=may_hurry, tasks=tasks)
+    admitted = admission.admit(tx, old.owner, new, may_hurry=may_hurry, tasks=tasks)
+    if becomes_staged(old, admitted):
+        admitted.warnings.append("Its files are now staged, so it starts in a folder of its own.")
+    return admitted
+
+
+def becomes_staged(old: Request, new: Admitted) -> bool:
+    return new.resolved.stage and not old.resolved.get("stage")
 
 
 def change(tx: Tx, caller: Caller, reference: str, asked: JobChange) -> None:
@@ -119,6 +137,8 @@ def store(
 ) -> None:
     """Makes `new` the request of some tasks. `changed` are the options that were given anew."""
     kept = (_KEPT | _MOMENTS | {"comment"}) - changed
+    if becomes_staged(old, new):
+        kept -= {"stage", "workdir", "submit_dir"}
     resolved = new.resolved.model_dump(mode="json", exclude_defaults=True, exclude=kept)
     resolved |= {name: value for name, value in old.resolved.items() if name in kept}
     (amendment_id,) = counters.take(tx, "amendment")

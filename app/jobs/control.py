@@ -108,7 +108,8 @@ def retry(tx: Tx, caller: Caller, reference: str) -> None:
         values |= {"ended_at": None, "exit_code": None, "first_estimate": None}
         moves = [Move(task.id, f"Retried by {caller.name}.", values) for task in some]
         states.transition(tx, moves, "pending", only_from=states.FAILED)
-        if (again.shape.key, again.owner.qos) != (some[0].shape_key, some[0].qos):
+        reshaped = (again.shape.key, again.owner.qos) != (some[0].shape_key, some[0].qos)
+        if reshaped or changing.becomes_staged(request, again):
             changing.store(tx, some, request, again)
     if caller.id != job.user_id:
         audit.record(tx, caller, "job.retry", reference)

@@ -47,7 +47,9 @@ class JobInput(SQLModel, table=True):
 
     submission_id: int = reference("submissions.id", primary_key=True)
     position: int = Field(primary_key=True)
-    bundle_id: int = big(index=True)
+    bundle_id: int = big(primary_key=True, index=True)
+    read_at: datetime | None = None
+    """Of a copy. It serves the jobs that were in line by then, and not one retried since."""
 
 
 file_settings = table_of(FileSettings)

@@ -61,12 +61,13 @@ class FileOrder:
     path: str
     """Absolute, or relative to the root. It must lie under the root."""
     confined: bool = False
-    """Whether links may not lead out of the root."""
+    """The root is a job's folder. No link may lead out of it and, without patterns, it may not
+    hold the user's whole home."""
     offset: int = 0
     length: int | None = None
     """With `offset`: which of the bytes or, for `list`, of the entries."""
     patterns: list[str] = field(default_factory=list)
-    """For `pack`, from the root."""
+    """From the root. With any, `read` and `pack` take only what matches."""
     more: bool = False
     """Another piece of this file is still to be written."""
     replace: bool = False
@@ -87,7 +88,7 @@ class FileAnswer:
     total: int = 0
     """The entries in a listed folder, or the bytes written so far."""
     error: str | None = None
-    cause: Literal["missing", "denied", "conflict", "too_large", "invalid"] = "invalid"
+    cause: Literal["missing", "denied", "conflict", "too_large", "invalid", "home"] = "invalid"
 
 
 @dataclass(frozen=True, slots=True)

@@ -121,6 +121,8 @@ class _Trials:
         # Simulated nodes would not run a real job's script, and real ones would run a trial's.
         if new.resolved.mock != self._request.resolved.get("mock", False):
             return None
+        if changing.becomes_staged(self._request, new):  # it would lose its working folder
+            return None
         # Nor is it good advice to put a job without GPUs among them.
         among_gpus = all(node.gpus for node in new.node_kinds)
         if "partition" in change and among_gpus and not new.shape.wants_gpus:

@@ -22,6 +22,7 @@ from typing import IO, Any
 from sqlalchemy import Date, DateTime, MetaData, Table, func, select, update
 
 from app.billing import documents
+from app.files import restoring
 from app.inventory import agents as agent_service
 from app.inventory.models import agents
 from app.jobs import output
@@ -89,6 +90,7 @@ def _restore_tables(tx: Tx, archive: zipfile.ZipFile, manifest: dict[str, Any]) 
                 raise ValueError(f"rows of {table.name} are missing")
     migrate.upgrade(tx)
     _recall_agents(tx)
+    restoring.forget_files(tx)
 
 
 def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:

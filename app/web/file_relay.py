@@ -27,12 +27,19 @@ from app.web.polling import long_poll
 WAIT_S = 50.0  # within the minute that proxies commonly allow
 _RENEW_S = 60.0
 _SILENT = "The agent that serves people's folders did not answer in time. Try again."
+
+
+class WholeHome(NotFound):
+    """A job's folder is its owner's home, which is not offered as its results."""
+
+
 _REFUSALS = {
     "missing": NotFound,
     "denied": Forbidden,
     "conflict": Conflict,
     "too_large": TooLarge,
     "invalid": Invalid,
+    "home": WholeHome,
 }
 
 

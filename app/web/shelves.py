@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from anyio import to_thread
 from starlette.concurrency import iterate_in_threadpool
@@ -70,9 +71,12 @@ class Shelf:
 
     async def open_file(self, offset: int = 0, length: int | None = None) -> Opened:
         if self.place:
-            relay = await file_relay.begin(
-                self.context, self.place, "read", self.inner, offset=offset, length=length
-            )
+            wanted: dict[str, Any] = {
+                "offset": offset,
+                "length": length,
+                "patterns": list(self.place.patterns),
+            }
+            relay = await file_relay.begin(self.context, self.place, "read", self.inner, **wanted)
             size = _span(sum(each.size_bytes for each in relay.answer.entries), offset, length)
             return Opened(relay.answer.entries, size, relay.pieces(size), close=relay.close)
         for each in self._kept:
@@ -180,8 +184,13 @@ async def of_job(context: Context, caller: Caller, reference: str, path: str) ->
 
 
 async def list_results(shelf: Shelf, limit: int, cursor: str | None) -> ResultListing:
-    found, listing = shelf.of_job, await shelf.list(limit, cursor)
+    found = shelf.of_job
     assert found is not None
+    try:
+        listing = await shelf.list(limit, cursor)
+    except file_relay.WholeHome as refusal:
+        found = replace(found, place=None, note=refusal.message)
+        listing = Listing(items=[], path=shelf.path, total=0)
     return ResultListing(
         **dict(listing),
         staged=found.staged,

@@ -1375,10 +1375,13 @@ def upgrade() -> None:
         sa.Column(
             "bundle_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
         ),
+        sa.Column("read_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(
             ["submission_id"], ["submissions.id"], name=op.f("fk_job_inputs_submission_id")
         ),
-        sa.PrimaryKeyConstraint("submission_id", "position", name=op.f("pk_job_inputs")),
+        sa.PrimaryKeyConstraint(
+            "submission_id", "position", "bundle_id", name=op.f("pk_job_inputs")
+        ),
     )
     with op.batch_alter_table("job_inputs", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_job_inputs_bundle_id"), ["bundle_id"], unique=False)

@@ -5,7 +5,7 @@ import tomllib
 from datetime import timedelta
 
 from app.files import orders
-from app.protocol import PIECE_BYTES
+from app.protocol import PIECE_BYTES, AttemptFact
 from tests.files.couriers import configure, unzipped, write
 from tests.pages.visitors import Visitor, error_at, value_of, words
 from tests.support.rest import Rest
@@ -112,3 +112,40 @@ def test_a_jobs_working_folder_is_its_results_and_links_lead_nowhere_else(courie
     assert (names(owner, route), names(owner, route, path="out")) == (["out"], ["1.png"])
     for path, name in ("", f"job-{some['id']}/out/1.png"), ("out", "out/1.png"):
         assert unzipped(owner.send("GET", f"{route}/zip", params={"path": path})) == {name: b"1"}
+    (courier.home / "run/log.png").symlink_to("out/log")
+    assert owner.get(f"{route}/content", path="out/1.png") == "1"
+    for path in ("a", "out/log", "log.png"):
+        for how in ("content", "zip"):
+            owner.refused(404, "GET", f"{route}/{how}", params={"path": path})
+
+
+def test_a_home_folder_is_no_jobs_results(courier, cluster, owner):
+    write(courier.home, {".ssh/key": b"secret", "a.png": b"a"})
+    key = {"params": {"path": ".ssh/key"}}
+    for workdir in (None, str(courier.home), str(courier.home.parent)):
+        job, order = courier.start(workdir=workdir)
+        route = f"/jobs/{job['id']}/results"
+        found = owner.get(route)
+        assert (found["items"], "under Files" in found["note"]) == ([], True)
+        owner.refused(404, "GET", f"{route}/zip")
+        owner.refused(404, "GET", f"{route}/content", **key)
+        courier.agent.report(AttemptFact(order.attempt_id, 1.0, "exited", exit_code=0))
+    assert "under Files" in Visitor(cluster, "owner").read(route)
+    job, _ = courier.start(results=["*.png"])
+    route = f"/jobs/{job['id']}/results"
+    assert names(owner, route) == ["a.png"]
+    owner.refused(404, "GET", f"{route}/content", **key)
+
+
+def test_an_admin_needs_a_full_token_for_someone_elses_results(courier, cluster, owner, admin):
+    write(courier.home, {"run/a": b"a"})
+    (shared, _), (staged, order) = courier.start(workdir="run"), courier.start(stage=True)
+    courier.finish(order, {"a": b"a"})
+    theirs, own = (
+        Rest(cluster.http, each.post("/tokens", scope="jobs")["token"]) for each in (admin, owner)
+    )
+    for job in (shared, staged):
+        route = f"/jobs/{job['id']}/results"
+        assert [each.get(f"{route}/content", path="a") for each in (own, admin)] == ["a", "a"]
+        for method, how in ("GET", ""), ("GET", "/content?path=a"), ("GET", "/zip"), ("DELETE", ""):
+            assert "scope is full" in theirs.refused(403, method, route + how)["detail"]

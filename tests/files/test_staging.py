@@ -1,6 +1,7 @@
 """Inputs on their way to a node, and results on their way back."""
 
 import os
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
@@ -10,7 +11,11 @@ from app.files import task
 from app.inventory import slurm_link
 from app.pages.files import request_fields
 from app.pages.forms import Form
+from app.platform.runtime import open_runtime
+from app.platform.settings import Settings
 from app.protocol import PIECE_BYTES, name_fault
+from app.site import backup
+from app.web.context import Context
 from tests.files.couriers import configure, unzipped, upload, write
 from tests.services.test_slurm_cycles import StandIn
 from workers.agent.files import disk
@@ -143,6 +148,71 @@ def test_an_input_that_cannot_be_copied_is_named_and_a_later_attempt_tries_again
     cluster.schedule()
     (again,) = courier.agent.watch().orders
     assert (again.launch.job_id, courier.stage("inputs", again)) == (job["id"], None)
+
+
+def test_a_retry_reads_its_inputs_afresh_and_leaves_a_running_task_its_own(courier, cluster, owner):
+    def given(order):
+        assert courier.stage("inputs", order) is None
+        return (courier.folder_of(order) / "in").read_bytes()
+
+    def retried(order, text):
+        courier.agent.report(protocol.AttemptFact(order.attempt_id, 1.0, "exited", exit_code=1))
+        write(courier.home, {"in": text})
+        cluster.clock.now += timedelta(seconds=1)
+        owner.post(f"/jobs/{order.launch.label}/retry")
+        cluster.schedule()
+        return max(courier.agent.watch().orders, key=lambda each: each.attempt_id)
+
+    write(courier.home, {"in": b"old"})
+    _, first, second = courier.start(array="1-2", inputs=["~/in"], stage=True)
+    assert given(first) == b"old"
+    first = retried(first, b"fixed")
+    assert (given(first), given(second)) == (b"fixed", b"old")
+    assert courier.finish(second, {"out": b""}) is None
+    assert [each["name"] for each in owner.items("/jobs/1_2/results")] == ["out"]
+    assert given(retried(first, b"fixed again")) == b"fixed again"
+    assert kept_bytes(cluster) == len(b"fixed again")
+
+
+def test_a_job_that_is_moved_off_shared_storage_is_staged(courier, cluster, owner):
+    write(courier.home, {"in": b"data"})
+    configure(cluster, unshared_partitions=["real"])
+    job = owner.submit(partition="cpu", hold=True, inputs=["~/in"], results=["a"], workdir="/lab")
+    route = f"/jobs/{job['id']}"
+    assert owner.patch(route, time_limit_s=60)["workdir"] == "/lab"
+    moved = owner.patch(route, partition="real", node_list="r1")
+    assert (moved["stage"], moved["workdir"], moved["results"]) == (True, None, ["a"])
+    assert "now staged" in moved["warnings"][-1]
+    owner.post(f"{route}/release")
+    cluster.schedule()
+    (order,) = courier.agent.watch().orders
+    assert (order.launch.staged, courier.stage("inputs", order)) == (True, None)
+    assert (courier.folder_of(order) / "in").read_bytes() == b"data"
+
+    other = owner.submit(partition="cpu", hold=True, inputs=["~/a/in", "~/b/in"])
+    refused = owner.refused(422, "PATCH", f"/jobs/{other['id']}", json={"partition": "real"})
+    assert "Two inputs" in refused["detail"]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_a_restore_forgets_files_whose_bytes_it_lacks(courier, cluster, owner, tmp_path):
+    sent = upload(owner, "in", b"data")
+    upload(owner, "unused", b"data")
+    _, done = courier.start(stage=True)
+    courier.finish(done, {"out": b"data"})
+    job, running = courier.start(inputs=[sent])
+    courier.stage("inputs", running)
+    backup.back_up(cluster.runtime, tmp_path / "site.zip")
+    target = open_runtime(Settings(data_dir=tmp_path / "restored"), alone=True)
+    with closing(target.database), pytest.MonkeyPatch.context() as patch:
+        backup.restore(target, tmp_path / "site.zip")
+        patch.setattr(cluster.app.state, "context", Context(target))
+        assert owner.items("/files/uploads") == []
+        assert "upload it again" in refusal(owner, inputs=[sent])
+        assert "There are none" in owner.get(f"/jobs/{done.launch.job_id}/results")["note"]
+        assert courier.finish(running, {"made": b"1"}) is None
+        assert [each["name"] for each in owner.items(f"/jobs/{job['id']}/results")] == ["made"]
+        courier.stop()
 
 
 def test_results_over_the_limit_keep_what_fits_and_links_stay_behind(courier, cluster, owner):

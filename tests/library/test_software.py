@@ -33,6 +33,16 @@ def test_a_request_that_contradicts_its_software_is_refused_with_the_cause(owner
         assert cause in refusal(owner, **{"software": "solver"} | fields)
 
 
+def test_a_change_cannot_contradict_a_jobs_software(admin, owner):
+    route = f"/jobs/{owner.submit(software='solver', hold=True)['id']}"
+    for change, cause in ({"os": "windows"}, "runs on Linux"), ({"image": "old"}, "the image"):
+        assert cause in owner.refused(422, "PATCH", route, json=change)["detail"]
+    job = owner.patch(route, os=None, image=None, licenses=None)
+    assert (job["software"], job["image"], job["licenses"]) == ("solver", "rocky-9", "flow:2")
+    admin.patch("/software/solver", image="newer")
+    assert owner.patch(route, time_limit_s=60)["image"] == "rocky-9"
+
+
 def test_windows_software_has_its_script_read_as_windows_would(cluster, admin, owner):
     admin.post("/nodes", names="w1", cpus=4, memory_mb=8192, bootable=["windows"], mock=True)
     admin.post("/partitions", name="win", nodes="w1")

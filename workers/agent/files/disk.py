@@ -25,7 +25,7 @@ _REPARSE_POINT = 0x400
 _NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
 _NO_WAIT: int = getattr(os, "O_NONBLOCK", 0)
 
-Cause = Literal["missing", "denied", "conflict", "too_large", "invalid"]
+Cause = Literal["missing", "denied", "conflict", "too_large", "invalid", "home"]
 
 
 class FileError(Exception):
@@ -40,7 +40,7 @@ def locate(root: Path, path: str, *, confined: bool) -> Path:
     found = root / path
     if ".." in Path(path).parts or not found.is_relative_to(root):
         raise FileError(f"{path} is not in one of your folders.", "denied")
-    if confined and not Path(os.path.realpath(found)).is_relative_to(os.path.realpath(root)):
+    if confined and not is_within(found, root):
         raise FileError(f"{path} is a link that leads out of the folder.", "denied")
     return found
 
@@ -66,10 +66,7 @@ def walk(folder: Path, patterns: Sequence[str] = (), below: Sequence[str] = ()) 
     folder from where the patterns start."""
     entries, skipped, visited, names_chars = list[Entry](), list[str](), 0, 0
     wanted = [pattern.split("/") for pattern in patterns or ["**"]]
-    start = _skip_stars({(n, 0) for n in range(len(wanted))}, wanted)
-    for part in below:
-        start = _advance(start, wanted, part)
-    waiting = [("", start)]
+    waiting = [("", _after(wanted, below))]
     while waiting:
         prefix, places = waiting.pop()
         try:
@@ -83,7 +80,7 @@ def walk(folder: Path, patterns: Sequence[str] = (), below: Sequence[str] = ()) 
         visited += len(found)
         for each in found:
             name, after = prefix + each.name, _advance(places, wanted, each.name)
-            matches = any(at == len(wanted[n]) for n, at in after)
+            matches = _is_match(after, wanted)
             try:
                 status = each.stat(follow_symlinks=False) if after else None
             except FileNotFoundError:
@@ -107,6 +104,18 @@ def walk(folder: Path, patterns: Sequence[str] = (), below: Sequence[str] = ()) 
                 "too_large",
             )
     return FileAnswer(sorted(entries, key=lambda each: each.name), shortened(sorted(skipped)))
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    """Wherever links lead."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def is_among(root: Path, path: str, patterns: Sequence[str]) -> bool:
+    """Whether a walk from the root would take that file."""
+    wanted = [pattern.split("/") for pattern in patterns]
+    by_no_link = Path(os.path.realpath(root / path)) == Path(os.path.realpath(root), path)
+    return by_no_link and _is_match(_after(wanted, Path(path).parts), wanted)
 
 
 def shortened(skipped: list[str]) -> list[str]:
@@ -174,6 +183,17 @@ def open_plain(path: Path, flags: int, mode: int = 0o666) -> BinaryIO:
 
 _Places = set[tuple[int, int]]
 """For each pattern that can still match: its number, and how many of its parts are used up."""
+
+
+def _after(wanted: list[list[str]], parts: Sequence[str]) -> _Places:
+    places = _skip_stars({(n, 0) for n in range(len(wanted))}, wanted)
+    for part in parts:
+        places = _advance(places, wanted, part)
+    return places
+
+
+def _is_match(places: _Places, wanted: list[list[str]]) -> bool:
+    return any(at == len(wanted[n]) for n, at in places)
 
 
 def _advance(places: _Places, wanted: list[list[str]], name: str) -> _Places:

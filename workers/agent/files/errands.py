@@ -27,6 +27,11 @@ from workers.agent.files.disk import FileError
 Link = Callable[[str, int | None, bytes], bytes]
 """Takes a method, an offset and a body, and returns the answer. It waits out an outage."""
 
+_IN_HOME = (
+    "It ran in the home folder and named no results, so what it wrote is under Files. Give a job "
+    "a working folder of its own, or name its results, as in *.png, and they show here."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Errand:
@@ -69,7 +74,10 @@ def _failure(error: OSError) -> FileAnswer:
 
 
 def _obey(order: FileOrder, home: Path, link: Link, confined: bool) -> None:
-    path = disk.locate(home / order.root, order.path, confined=confined)
+    root = home / order.root
+    if order.confined and not order.patterns and disk.is_within(home, root):
+        raise FileError(_IN_HOME, "home")
+    path = disk.locate(root, order.path, confined=confined)
     if order.kind == "list":
         _answer(link, disk.list_folder(path, order.offset, order.length or 0))
     elif order.kind == "make_folder":
@@ -83,6 +91,8 @@ def _obey(order: FileOrder, home: Path, link: Link, confined: bool) -> None:
         if order.kind == "pack" and path.is_dir():
             found = disk.walk(path, order.patterns, Path(order.path).parts)
             files = _files(path, found.entries)
+        elif order.patterns and not disk.is_among(root, order.path, order.patterns):
+            raise FileError(f"The job's results have no {order.path}.", "missing")
         else:
             found = FileAnswer([disk.describe(path)], is_folder=False)
             files = [(path, found.entries[0].size_bytes)]
