@@ -9,22 +9,33 @@ from urllib.parse import urlsplit
 from uuid import UUID
 
 from ldap3 import BASE, NONE, SUBTREE, Connection, Server, Tls
-from ldap3.core.exceptions import LDAPException, LDAPInvalidDnError
+from ldap3.core.exceptions import LDAPException
 from ldap3.utils.conv import escape_bytes, escape_filter_chars
-from ldap3.utils.dn import parse_dn
 
 from app.directory.schemas import LdapSpec, Person, Trouble
 from app.platform.errors import first_line
 from app.platform.secrets import MissingSecret, read_secret
 
 TIMEOUT_S = 5
+MAX_NESTING = 10
 
 _SIZE_LIMIT_EXCEEDED = 4
 _REFUSED_BINDS = (19, 48, 49, 50, 53)
 """A wrong password, or one of the ways in which servers say that an account is locked."""
+_OUT_OF_SIGHT = (10, 32, 50)
+"""An entry that is on another server, has gone, or may not be read."""
 _GUID = "objectguid"
+_ACCOUNT_DISABLED = 2
+_OF_A_PERSON = (
+    *("displayName", "cn", "mail", "uid", "gidNumber", "memberOf"),
+    *("userAccountControl", "nsAccountLock"),
+)
+_FIRST_VALUE = re.compile(rb"[^=]*=((?:\\.|[^\\,+])*)", re.DOTALL)
+_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|(.))", re.DOTALL)
 
 Entry = Mapping[str, Any]
+Holders = dict[str, list[str]]
+"""By a group's DN, the groups that it is in. One connection asks once for each."""
 
 
 def authenticate(spec: LdapSpec, name: str, password: str) -> Person | None:
@@ -37,7 +48,7 @@ def authenticate(spec: LdapSpec, name: str, password: str) -> Person | None:
             return None
         with _connected(spec, found[0]["dn"], password) as theirs:
             if theirs.bind():
-                return _person(connection, spec, found[0], name)
+                return _person(connection, spec, found[0], {}, name)
             if theirs.result["result"] in _REFUSED_BINDS:
                 return None
             raise Trouble(f"{spec.url} cannot check passwords: {theirs.result['description']}.")
@@ -47,10 +58,11 @@ def look_up(spec: LdapSpec, subjects: Sequence[str], attribute: str) -> dict[str
     """Those who are still there, by their value of an attribute that is or was `id_attribute`."""
     with _searcher(spec) as connection:
         _probe(connection, spec)  # or lost rights to search would look like everyone leaving
-        found = {}
+        found, holders = {}, Holders()
         for subject in subjects:
             for entry in _people(connection, spec, _by_subject(attribute, subject)):
-                found[subject] = _person(connection, spec, entry)
+                if not _is_disabled(entry):
+                    found[subject] = _person(connection, spec, entry, holders)
         return found
 
 
@@ -77,6 +89,7 @@ def _connected(spec: LdapSpec, dn: str | None, password: str | None) -> Iterator
         connection = Connection(
             server, dn, secret, auto_referrals=False, read_only=True, receive_timeout=TIMEOUT_S
         )
+        connection.check_names = False  # or ldap3 refuses or alters some DNs that a server gave
         connection.open(read_server_info=False)
         if not secure and spec.start_tls and not connection.start_tls(read_server_info=False):
             raise Trouble(f"{spec.url} would not start TLS.")
@@ -112,32 +125,48 @@ def _searcher(spec: LdapSpec) -> Iterator[Any]:
 
 
 def _search(
-    connection: Any, base: str, query: str, wanted: list[str], most: int = 0, scope: str = SUBTREE
+    connection: Any,
+    base: str,
+    query: str,
+    wanted: list[str],
+    *,
+    most: int = 0,
+    scope: str = SUBTREE,
+    excused: Sequence[int] = (),
 ) -> list[Entry]:
     connection.search(base, query, scope, attributes=wanted, size_limit=most, time_limit=TIMEOUT_S)
     code = connection.result["result"]
-    if code and not (most and code == _SIZE_LIMIT_EXCEEDED):
+    if code and code not in excused:
         raise Trouble(f"The search under {base} failed: {connection.result['description']}.")
     return [each for each in connection.response if each["type"] == "searchResEntry"]
 
 
 def _people(connection: Any, spec: LdapSpec, term: str) -> list[Entry]:
-    wanted = {spec.name_attribute, spec.id_attribute, "displayName", "cn", "mail", "memberOf"}
-    wanted.add(spec.unix_name_attribute or "uid")
-    return _search(connection, spec.base_dn, f"(&{spec.user_filter}{term})", [*wanted, "uid"], 2)
+    wanted = {spec.name_attribute, spec.id_attribute, spec.unix_name_attribute or "uid"}
+    query, names = f"(&{spec.user_filter}{term})", [*wanted.union(_OF_A_PERSON)]
+    return _search(connection, spec.base_dn, query, names, most=2, excused=[_SIZE_LIMIT_EXCEEDED])
+
+
+def _is_disabled(entry: Entry) -> bool:
+    """As Active Directory marks it, or 389 and FreeIPA. A lock for wrong passwords is not this."""
+    flags = (int(each) for each in _values(entry, "userAccountControl") if each.isdecimal())
+    locks = map(str.lower, _values(entry, "nsAccountLock"))
+    return any(each & _ACCOUNT_DISABLED for each in flags) or "true" in locks
 
 
 def _probe(connection: Any, spec: LdapSpec) -> Person:
     if spec.group_base_dn:
         _search(connection, spec.group_base_dn, "(objectClass=*)", ["cn"], scope=BASE)
     for entry in _people(connection, spec, f"({spec.name_attribute}=*)"):
-        return _person(connection, spec, entry)
+        return _person(connection, spec, entry, {})
     raise Trouble(
         f"Nobody under {spec.base_dn} matches {spec.user_filter} and has {spec.name_attribute}."
     )
 
 
-def _person(connection: Any, spec: LdapSpec, entry: Entry, typed: str = "") -> Person:
+def _person(
+    connection: Any, spec: LdapSpec, entry: Entry, holders: Holders, typed: str = ""
+) -> Person:
     def first(*attributes: str | None) -> str:
         return next((v for each in attributes if each for v in _values(entry, each)), "")
 
@@ -148,29 +177,50 @@ def _person(connection: Any, spec: LdapSpec, entry: Entry, typed: str = "") -> P
         full_name=first("displayName", "cn"),
         email=first("mail"),
         unix_name=first(spec.unix_name_attribute),
-        groups=_groups(connection, spec, entry),
+        groups=_groups(connection, spec, entry, holders),
     )
 
 
-def _groups(connection: Any, spec: LdapSpec, entry: Entry) -> list[str]:
+def _groups(connection: Any, spec: LdapSpec, entry: Entry, holders: Holders) -> list[str]:
     """Each by its DN and, if it is where the site's groups are, by its own name."""
+    own = _values(entry, "memberOf")
     if spec.group_base_dn is None:
-        dns = named = _values(entry, "memberOf")
+        named = set(own)
     else:
-        dn = escape_filter_chars(entry["dn"])
-        uids = "".join(f"(memberUid={escape_filter_chars(v)})" for v in _values(entry, "uid"))
-        query = f"(|(member={dn})(uniqueMember={dn}){uids})"
-        named = [each["dn"] for each in _search(connection, spec.group_base_dn, query, ["cn"])]
-        dns = named + _values(entry, "memberOf")
+        terms = [f"(memberUid={escape_filter_chars(v)})" for v in _values(entry, "uid")]
+        # A person's primary group need not list them.
+        gids = map(escape_filter_chars, _values(entry, "gidNumber"))
+        terms += [f"(&(objectClass=posixGroup)(gidNumber={each}))" for each in gids]
+        named = set(_listing(connection, spec.group_base_dn, entry["dn"], *terms))
+    level = dns = named.union(own)
+    for _ in range(MAX_NESTING):
+        holders.update({dn: _holding(connection, spec, dn) for dn in level if dn not in holders})
+        above = {each for dn in level for each in holders[dn]}
+        level, dns, named = above - dns, dns | above, named | above
     return sorted({*dns, *map(_own_name, named)})
 
 
+def _holding(connection: Any, spec: LdapSpec, group: str) -> list[str]:
+    if spec.group_base_dn:
+        return _listing(connection, spec.group_base_dn, group)
+    found = _search(
+        connection, group, "(objectClass=*)", ["memberOf"], scope=BASE, excused=_OUT_OF_SIGHT
+    )
+    return [dn for entry in found for dn in _values(entry, "memberOf")]
+
+
+def _listing(connection: Any, base: str, member: str, *terms: str) -> list[str]:
+    dn = escape_filter_chars(member)
+    query = f"(|(member={dn})(uniqueMember={dn}){''.join(terms)})"
+    return [each["dn"] for each in _search(connection, base, query, ["cn"])]
+
+
 def _own_name(dn: str) -> str:
-    """A name that holds an equals sign could pass for another group's DN."""
-    with suppress(LDAPInvalidDnError):
-        if "=" not in (name := str(parse_dn(dn, strip=True)[0][1])):
-            return name
-    return dn
+    """Without RFC 4514's escapes. A name with an equals sign could pass for another group's DN."""
+    value = found[1] if (found := _FIRST_VALUE.match(dn.encode())) else b""
+    plain = _ESCAPE.sub(lambda each: each[2] or bytes.fromhex(each[1].decode()), value)
+    name = plain.decode(errors="replace")
+    return name if name and name.isprintable() and "=" not in name else dn
 
 
 def _values(entry: Entry, attribute: str) -> list[str]:

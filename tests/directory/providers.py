@@ -20,6 +20,11 @@ PEOPLE, GROUPS, MANAGER = (f"{rdn},{BASE}" for rdn in ("ou=people", "ou=groups",
 SECRET = "the provider's secret"
 CLIENT_SECRET = "the-clients-secret"
 PASSWORD = "a pässword"
+_FOREIGN = (  # of Active Directory and 389
+    "NAME 'objectGUID' EQUALITY octetStringMatch SYNTAX 1.3.6.1.4.1.1466.115.121.1.40",
+    "NAME 'userAccountControl' SUP name",
+    "NAME 'nsAccountLock' SUP name",
+)
 
 
 def make_certificate(folder, name):
@@ -62,6 +67,7 @@ class Slapd(_Server):
         key, self.certificate = make_certificate(folder, "slapd")
         schemas = ("core", "cosine", "inetorgperson", "nis")
         lines = [f"include /etc/ldap/schema/{name}.schema" for name in schemas] + [
+            *(f"attributetype ( 1.1.9.{n} {each} )" for n, each in enumerate(_FOREIGN)),
             "modulepath /usr/lib/ldap",
             "moduleload back_mdb",
             "moduleload memberof",
@@ -98,7 +104,11 @@ class Slapd(_Server):
 
     def add_person(self, name, **more):
         given = {"cn": name.title(), "sn": name, "userPassword": PASSWORD.encode(), **more}
-        self._do("add", f"uid={name},{PEOPLE}", "inetOrgPerson", given)
+        self._do("add", f"uid={name},{PEOPLE}", ["inetOrgPerson", "extensibleObject"], given)
+
+    def change_person(self, name, **values):
+        changes = {key: [(ldap3.MODIFY_REPLACE, [value])] for key, value in values.items()}
+        self._do("modify", f"uid={name},{PEOPLE}", changes)
 
     def remove_person(self, name):
         self._do("delete", f"uid={name},{PEOPLE}")
@@ -110,8 +120,13 @@ class Slapd(_Server):
         members = [f"uid={name},{PEOPLE}" for name in names]
         self._do("add", f"cn={group},{GROUPS}", "groupOfNames", {"member": members})
 
-    def add_posix_group(self, group, *names):
-        self._do("add", f"cn={group},{GROUPS}", "posixGroup", {"gidNumber": 1, "memberUid": names})
+    def nest_group(self, inner, outer):
+        change = {"member": [(ldap3.MODIFY_ADD, [f"cn={inner},{GROUPS}"])]}
+        self._do("modify", f"cn={outer},{GROUPS}", change)
+
+    def add_posix_group(self, group, *names, gid=1):
+        given = {"gidNumber": gid, "memberUid": names}
+        self._do("add", f"cn={group},{GROUPS}", "posixGroup", given)
 
     def remove_group(self, group):
         self._do("delete", f"cn={group},{GROUPS}")

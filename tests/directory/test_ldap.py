@@ -2,10 +2,12 @@
 
 from contextlib import closing
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
 
-from app.directory import health, task
+from app.directory import health, ldap, task
+from app.directory.schemas import LdapSpec
 from tests.directory.providers import GROUPS, PASSWORD, SECRET, Slapd, make_certificate
 from tests.pages.visitors import Visitor, value_of, words
 from tests.support.rest import Rest
@@ -82,6 +84,33 @@ def test_ldaps_and_member_of_work_too_and_a_rename_keeps_the_user(cluster, slapd
     assert (me["accounts"], me["unix_name"]) == (["lab"], None)
     slapd.rename_person("bo", "bo2")
     assert signed_in(cluster, "bo2").get("/me")["name"] == "bo"
+
+
+def test_groups_count_through_nesting_rings_escapes_and_the_primary_gid(slapd, monkeypatch):
+    monkeypatch.setenv("FAIRGATE_SECRET_LDAP", SECRET)
+    slapd.add_person("nia", gidNumber=77)
+    slapd.add_posix_group("primary", "resident", gid=77)
+    ring = ("Lab \\#3 (é)", "Ng\\, Bo", "faculty")
+    slapd.add_group(ring[0], "nia")
+    for group in (*ring[1:], "inside"):
+        slapd.add_group(group, "resident")
+    for inner, outer in (*zip(ring, (*ring[1:], ring[0]), strict=True), ("inside", "faculty")):
+        slapd.nest_group(inner, outer)
+    for base, more in ((GROUPS, {"primary"}), (None, set())):
+        nia = ldap.authenticate(LdapSpec(**slapd.settings(group_base_dn=base)), "nia", PASSWORD)
+        names = {each for each in nia.groups if not each.endswith(GROUPS)}
+        assert names == {"Lab #3 (é)", "Ng, Bo", "faculty", *more}
+
+
+def test_a_binary_guid_finds_its_person_until_their_account_is_disabled(slapd, monkeypatch):
+    monkeypatch.setenv("FAIRGATE_SECRET_LDAP", SECRET)
+    guid = UUID(bytes_le=b"\0()*\\\xff\x805c" + bytes(7))
+    slapd.add_person("oz", objectGUID=guid.bytes_le)
+    spec = LdapSpec(**slapd.settings(id_attribute="objectGUID", user_filter="(uid=oz)"))
+    assert ldap.authenticate(spec, "oz", PASSWORD).subject == str(guid)
+    for flags, lock, is_there in (("512", "FALSE", 1), ("66050", "FALSE", 0), ("512", "TRUE", 0)):
+        slapd.change_person("oz", userAccountControl=flags, nsAccountLock=lock)
+        assert len(ldap.look_up(spec, [str(guid)], "objectGUID")) == is_there
 
 
 def test_wrong_passwords_and_patterns_are_refused_and_throttled(cluster, slapd, set_up):
@@ -183,7 +212,7 @@ def test_the_connection_test_names_each_fault(cluster, admin, slapd, monkeypatch
         ({"bind_password": "WRONG"}, "invalidCredentials"),
         ({"bind_password": "UNSET"}, "FAIRGATE_SECRET_UNSET"),
         ({"group_base_dn": f"ou=none,{GROUPS}"}, "noSuchObject"),
-        ({"base_dn": "not a DN"}, "Cannot use"),
+        ({"base_dn": "not a DN"}, "invalidDNSyntax"),
         ({"user_filter": "((()"}, "Cannot use"),
         ({"id_attribute": "objectGUID"}, "shows no objectGUID"),
     ):
