@@ -196,12 +196,24 @@ def _claim(claims: Document, name: str) -> Any:
     return found
 
 
+def _elsewhere(claims: Document) -> Document:
+    """The claims that another source holds."""
+    found = claims.get("_claim_names")
+    return found if isinstance(found, dict) else {}
+
+
 def _person(spec: OidcSpec, claims: Document) -> Person:
     def text(name: str | None) -> str:
         found = _claim(claims, name) if name else None
         return found if isinstance(found, str) else ""
 
     groups = _claim(claims, spec.groups_claim)
+    if groups is None and spec.groups_claim in _elsewhere(claims):
+        # To take it for no groups would take away all that they gave.
+        raise Trouble(
+            f"The provider left {spec.groups_claim} out of the token of {claims['sub']}, as Entra "
+            "ID does past 200 groups. Have it send only the groups that are assigned to Fairgate."
+        )
     listed = groups if isinstance(groups, list) else [groups]
     unverified = claims.get("email_verified") in (False, "false")
     return Person(

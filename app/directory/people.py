@@ -16,6 +16,8 @@ from app.identity.schemas import UserSpec
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound, Refusal
 
+_UNKNOWN = {"ldap": "has left the directory", "oidc": "has not signed in for too long"}
+
 
 def admit(tx: Tx, person: Person) -> Caller | Refusal:
     """A refusal is returned, not raised, so that what was learnt of the person is committed."""
@@ -60,7 +62,7 @@ def refresh(tx: Tx, spec: SignInSpec, link: Identity, person: Person | None) -> 
     elif not (welcome or user.disabled or mapping.is_last_admin(tx, user)):
         users.disable(tx, user)
         seen["gone"] = True
-        cause = "is in none of the required groups" if person else "has left the directory"
+        cause = "is in none of the required groups" if person else _UNKNOWN[link.provider]
         audit.record(tx, DIRECTORY, "user.change", user.name, disabled=True, cause=cause)
     tx.run(update(identities).filter_by(user_id=user.id, provider=link.provider).values(seen))
     mapping.apply(tx, spec, user)

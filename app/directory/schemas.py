@@ -63,6 +63,10 @@ class OidcSpec(_ProviderSpec):
     """Dots reach inside an object, as in realm_access.roles."""
     unix_name_claim: Text | None = None
     """Set it only if users cannot edit that claim: it chooses whom their jobs run as."""
+    session_hours: Annotated[int, Field(ge=1, le=336)] = 12
+    """Until a browser must ask the provider again, which is when a leaver is noticed."""
+    absent_days: Annotated[int, Field(ge=1, le=3650)] | None = None
+    """Without a sign-in, after which a user is disabled until their next. Absent: never."""
 
 
 class LdapSpec(_ProviderSpec):

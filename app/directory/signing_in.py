@@ -8,6 +8,7 @@ import hmac
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from threading import BoundedSemaphore
 
 from app.directory import health, people, settings
@@ -47,7 +48,8 @@ def start_oidc(database: Database, flow: str, redirect_uri: str) -> str:
 
 def finish_oidc(
     database: Database, flow: str, redirect_uri: str, *, state: str, code: str, error: str
-) -> Caller:
+) -> tuple[Caller, timedelta]:
+    """With how long their session may last."""
     spec = _oidc(database)
     from app.directory import oidc
 
@@ -58,7 +60,7 @@ def finish_oidc(
         raise Unauthenticated(f"The provider did not sign you in ({error[:60] or 'no code'}).")
     with _asking(database, "oidc"):
         person = oidc.finish(spec, flow, redirect_uri, code)
-    return _admit(database, person)
+    return _admit(database, person), timedelta(hours=spec.session_hours)
 
 
 def check(caller: Caller, spec: SignInSpec) -> list[Check]:

@@ -1,4 +1,4 @@
-"""Notices LDAP users who have left, or whose groups have changed, without their signing in."""
+"""Notices users who have left, or whose LDAP groups have changed, without their signing in."""
 
 import logging
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from app.directory import health, mapping, people, settings
 from app.directory.models import contacts
 from app.directory.schemas import LdapSpec, Person, SignInSpec, Trouble
 from app.identity import links
-from app.identity.models import identities, users
-from app.platform.database import Database, Record, chunks
+from app.identity.models import Identity, identities, users
+from app.platform.database import Database, Record, Tx, chunks
 from app.platform.runtime import Runtime
 
 EVERY = timedelta(minutes=5)
@@ -29,7 +29,35 @@ log = logging.getLogger(__name__)
 
 
 def run(runtime: Runtime) -> None:
-    database = runtime.database
+    _disable_absent(runtime.database)
+    _follow_ldap(runtime.database)
+
+
+def _disable_absent(database: Database) -> None:
+    """An OIDC provider cannot be asked about anyone who is not signing in."""
+    with database.read() as tx:
+        absent = _absent(tx, settings.read(tx))
+    if absent:
+        with database.write() as tx:
+            tx.lock("identity")
+            spec = settings.read(tx)
+            for link in _absent(tx, spec):
+                people.refresh(tx, spec, link, None)
+
+
+def _absent(tx: Tx, spec: SignInSpec) -> list[Identity]:
+    if not (spec.oidc and spec.oidc.absent_days):
+        return []
+    since = tx.now - timedelta(days=spec.oidc.absent_days)
+    query = select(identities).filter_by(issuer=spec.oidc.issuer).join(users)
+    query = query.where(identities.c.seen_at < since, ~users.c.disabled)
+    if spec.ldap:  # which says itself who has left
+        in_ldap = _LINKED.with_only_columns(users.c.id).correlate(None)
+        query = query.where(users.c.id.not_in(in_ldap))
+    return [Identity(**row._mapping) for row in tx.run(query.limit(_COMMITTED_AT_ONCE))]
+
+
+def _follow_ldap(database: Database) -> None:
     with database.read() as tx:
         spec, began = settings.read(tx), tx.now
         if spec.ldap is None:

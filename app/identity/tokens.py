@@ -106,8 +106,8 @@ def spend_link(tx: Tx, secret: str) -> Caller:
     return caller
 
 
-def start_session(tx: Tx, caller: Caller) -> str:
-    return _issue(tx, caller.id, "session", "", SESSION_LIFE).token
+def start_session(tx: Tx, caller: Caller, life: timedelta = SESSION_LIFE) -> str:
+    return _issue(tx, caller.id, "session", "", life).token
 
 
 def discard(tx: Tx, secret: str) -> bool:

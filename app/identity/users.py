@@ -87,6 +87,8 @@ def change_user(tx: Tx, caller: Caller, name: str, change: UserChange) -> UserVi
         caller.require_lasting("raise a user's role")
     if user.disabled and given.get("disabled") is False:
         caller.require_lasting("enable a user")
+        # Or their long absence would disable them again.
+        tx.run(update(identities).filter_by(user_id=user.id, provider="oidc").values(seen_at=None))
     if given.get("role", user.role) != user.role:
         user.role_by_hand = None
     if "disabled" in given:  # an admin's word stands, whatever the directory says later

@@ -91,11 +91,17 @@ def _host(url: str) -> tuple[str | None, int | None] | None:
         return None
 
 
-def start_session(request: Request, tx: Tx, caller: Caller, response: Response) -> None:
+def start_session(
+    request: Request,
+    tx: Tx,
+    caller: Caller,
+    response: Response,
+    life: timedelta = tokens.SESSION_LIFE,
+) -> None:
     if earlier := request.cookies.get(SESSION_COOKIE):
         tokens.discard(tx, earlier)
-    secret = tokens.start_session(tx, caller)
-    set_cookie(request, response, SESSION_COOKIE, secret, tokens.SESSION_LIFE)
+    secret = tokens.start_session(tx, caller, life)
+    set_cookie(request, response, SESSION_COOKIE, secret, life)
 
 
 def end_session(request: Request, tx: Tx, response: Response) -> None:

@@ -71,10 +71,10 @@ def finish_oidc(
     form = Form({"next": unquote(wanted)})
     with form.checking():
         back = callback_url(request)
-        caller = signing_in.finish_oidc(db, flow, back, state=state, code=code, error=error)
+        caller, life = signing_in.finish_oidc(db, flow, back, state=state, code=code, error=error)
         response = redirect(local_path(form["next"]))
         with db.write() as tx:
-            access.start_session(request, tx, caller, response)
+            access.start_session(request, tx, caller, response, life)
         access.set_cookie(request, response, _FLOW_COOKIE, "", timedelta())
         return response
     return _password_page(request, db, form)

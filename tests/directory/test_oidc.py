@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from datetime import timedelta
 from functools import partial
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,7 +11,7 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
 
-from app.directory import health, oidc
+from app.directory import health, oidc, task
 from tests.directory.providers import CLIENT_SECRET, Glewlwyd
 from tests.pages.visitors import words
 
@@ -125,6 +126,45 @@ def test_an_id_token_that_fails_any_check_signs_nobody_in(cluster, admin, provid
     assert provider.sign_in(browser, next="//elsewhere.invalid", **mail).headers["location"] == "/"
     ada = admin.get("/users/ada")
     assert (ada["accounts"], ada["email"], trouble(cluster)) == (["lab"], None, "It answers.")
+
+
+def test_groups_that_the_provider_holds_back_are_not_taken_for_none(cluster, admin, provider):
+    provider.sign_in(cluster.browser())
+    del provider.documents["/userinfo"]["realm"]
+    overage = provider.sign_in(cluster.browser(), _claim_names={"realm.roles": "src1"})
+    assert (overage.status_code, admin.get("/users/ada")["accounts"]) == (503, ["lab"])
+    assert "left realm.roles out" in trouble(cluster)
+
+
+def test_someone_who_stops_signing_in_loses_their_session_and_later_their_tokens(
+    cluster, admin, provider, monkeypatch
+):
+    def is_disabled_after(days):
+        cluster.clock.now += timedelta(days=days)
+        task.run(cluster.runtime)
+        return admin.get("/users/ada")["disabled"]
+
+    monkeypatch.setattr(task, "_follow_ldap", lambda _: None)
+    spec = admin.get("/settings/sign-in")
+    spec["oidc"]["absent_days"] = 30
+    spec["ldap"] = {"url": "ldaps://ldap.invalid", "base_dn": "dc=edu"}
+    admin.call("PUT", "/settings/sign-in", json=spec)
+    provider.sign_in(browser := cluster.browser())
+    ada = cluster.as_user("ada")
+    for hours, status in ((11, 200), (1, 303)):
+        cluster.clock.now += timedelta(hours=hours)
+        assert browser.get("/profile").status_code == status
+    assert (is_disabled_after(29), is_disabled_after(1)) == (False, True)
+    ada.refused(401, "GET", "/me")
+
+    provider.sign_in(browser)
+    assert (is_disabled_after(1), admin.get("/users/ada")["accounts"]) == (False, ["lab"])
+    assert is_disabled_after(30)
+    admin.patch("/users/ada", disabled=False)
+    assert not is_disabled_after(1)
+    provider.sign_in(browser)
+    admin.call("PUT", "/users/ada/identities/ldap", json={"subject": "hers"})
+    assert not is_disabled_after(31)
 
 
 def test_a_callback_needs_the_state_of_this_browsers_own_start(cluster, provider):
