@@ -87,7 +87,7 @@ def _look_up(spec: LdapSpec, issuer: str, linked: Sequence[Record]) -> dict[int,
     """By user. Each is sought by the attribute that they were linked by."""
     from app.directory import ldap
 
-    found = {}
+    found: dict[int, Person] = {}
     for each in sorted({issuer, *(row.issuer for row in linked)}):
         ids = {row.subject: row.user_id for row in linked if row.issuer == each}
         there = ldap.look_up(spec, list(ids), each.removeprefix("ldap:"))
