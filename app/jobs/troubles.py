@@ -13,7 +13,7 @@ from app.identity.models import accounts
 from app.jobs import again, lookup, reasons, states, use
 from app.jobs.models import OWN_SOURCE, jobs, slurm_jobs, submissions
 from app.platform.database import Record, Tx
-from app.platform.isolation import isolating
+from app.platform.isolation import isolating, readable_rows
 
 LATELY = timedelta(days=3)
 NEARLY = 0.9
@@ -93,7 +93,7 @@ def _latest(
         .join(accounts, accounts.c.id == jobs.c.account_id)
         .outerjoin(submissions, submissions.c.id == jobs.c.submission_id)
     )
-    return tx.run(query.order_by(jobs.c.id.desc())).all()
+    return readable_rows(tx, query.order_by(jobs.c.id.desc()), jobs.c.id)
 
 
 def _reference(row: Record) -> str:

@@ -182,7 +182,7 @@ def conditions_of(chosen: JobFilter) -> list[ColumnElement[bool]]:
 
 
 def _searched_for(text: str) -> list[ColumnElement[bool]]:
-    """A part of its name, or its id here or in Slurm."""
+    """A part of its name, or the id that pages show, which for a job of Slurm's is Slurm's."""
     ways = [jobs.c.name.icontains(text, autoescape=True)]
     if named := _SEARCHED_ID.fullmatch(text):
         ways.append(jobs.c.label.in_([text, f"{SLURM}:{text}"]))
@@ -190,7 +190,8 @@ def _searched_for(text: str) -> list[ColumnElement[bool]]:
             mirrored = select(slurm_jobs.c.id).where(lookup.known_in_slurm_as(int(named[1])))
             ways.append(jobs.c.id.in_(mirrored))
         if text == named[1]:
-            ways += [jobs.c.id == int(text), jobs.c.submission_id == int(text)]
+            numbered = (jobs.c.id == int(text)) | (jobs.c.submission_id == int(text))
+            ways.append(numbered & (jobs.c.source != SLURM))
     return ways
 
 

@@ -5,12 +5,12 @@ import pytest
 pytest.register_assert_rewrite("tests.cli.shell")
 
 from tests.cli.shell import Shell  # noqa: E402
-from tests.support.live import BACKENDS, live_site  # noqa: E402
+from tests.support.live import live_site  # noqa: E402
 
 SITE = Path(__file__).parents[1] / "support" / "site.toml"
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
+@pytest.fixture(scope="session", params=["sqlite"])  # with a parameter, its tests share a worker
 def site(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     with live_site(request, request.param, folder, site=SITE.read_text()) as live:

@@ -9,15 +9,15 @@ import psutil
 import pytest
 
 from tests.notifications.receivers import WebServer
-from tests.support.live import BACKENDS, live_site
+from tests.support.live import LiveSite
 from tests.support.programs import need
 from tests.support.servers import is_gone
 from tests.support.waiting import until
 
 
-@pytest.fixture(scope="module", params=BACKENDS)
-def demo(request, tmp_path_factory):
-    with live_site(request, request.param, tmp_path_factory.mktemp("demo"), demo=True) as site:
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with closing(LiveSite(tmp_path_factory.mktemp("demo"), demo=True)) as site:
         yield site
 
 

@@ -26,6 +26,7 @@ def refusal(*arguments, **settings):
     return done.stderr
 
 
+@pytest.mark.parametrize("backend", ["sqlite"])
 def test_an_empty_site_has_this_machine_for_admins_alone_and_ctrl_c_stops_everything(start_site):
     site = start_site()
     (node,) = site.admin.items("/nodes")
@@ -65,6 +66,7 @@ def test_acknowledged_jobs_survive_kill_9_of_every_process(start_site, tmp_path)
     assert len(site.admin.items("/jobs")) == 2
 
 
+@pytest.mark.parametrize("backend", ["postgresql"])  # on SQLite, faults/test_under_load.py
 def test_a_child_that_dies_is_started_again_and_none_outlives_the_runner(start_site, tmp_path):
     site = start_site()
     job = site.admin.submit(f"echo started; until [ -e {tmp_path}/go ]; do sleep 0.02; done")

@@ -10,7 +10,6 @@ from app.jobs.models import jobs, shapes
 from app.platform.outbox import changes
 from tests.faults.load import SITE, Load
 from tests.faults.stack import PATIENCE_S, Stack
-from tests.support.live import BACKENDS
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
@@ -53,11 +52,11 @@ def test_the_rest_of_the_queue_runs_on_and_the_silent_node_s_jobs_are_requeued(s
     load.check()
 
 
-@pytest.fixture(params=BACKENDS)
-def stack(request, tmp_path):
+@pytest.fixture
+def stack(tmp_path):
     with Stack() as stack:
         site = SITE.format(local="false")
-        stack.start(request.param, tmp_path, site, node_silence_s=SILENCE_S, node_grace_s=GRACE_S)
+        stack.start("sqlite", tmp_path, site, node_silence_s=SILENCE_S, node_grace_s=GRACE_S)
         stack.site.add_agent("mock", "m[1-4]", "--mock")
         stack.add_real_agent("real", "r1")
         stack.wait_for_nodes()

@@ -34,11 +34,11 @@ members = ["admin"]
 """
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def stack(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
     with Stack() as stack:
         folder = tmp_path_factory.mktemp("stack")
-        stack.start(request.param, folder, SITE, node_silence_s=3, node_grace_s=GRACE_S)
+        stack.start("postgresql", folder, SITE, node_silence_s=3, node_grace_s=GRACE_S)
         for name in ("n1", "n2"):
             stack.add_real_agent(name, name)
         stack.wait_for_nodes()

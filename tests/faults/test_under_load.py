@@ -100,16 +100,20 @@ FAULTS = {
     "kill the api": kill_the_api,
     "kill the scheduler": killing("scheduler"),
     "kill the worker": killing("worker"),
+    "run two schedulers": run_two_schedulers,
+    "fill the data disk": fill_the_data_disk,
+}
+# These strike nothing that has SQLite's file open, so they run on one database.
+POSTGRES_FAULTS = {
     "kill beat": killing("beat"),
     "kill the real agent": killing("real"),
     "kill the mock agent": killing("mock"),
     "kill redis": kill_redis,
     "flush redis": flush_redis,
-    "run two schedulers": run_two_schedulers,
-    "fill the data disk": fill_the_data_disk,
     "fill the agent's disk": fill_the_agent_s_disk,
+    "kill postgres": kill_postgres,
+    "fill the postgres disk": fill_the_postgres_disk,
 }
-POSTGRES_FAULTS = {"kill postgres": kill_postgres, "fill the postgres disk": fill_the_postgres_disk}
 
 
 @contextmanager

@@ -1,10 +1,11 @@
+from contextlib import closing
 from functools import cache
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.pages.visitors import Visitor
-from tests.support.live import BACKENDS, live_site
+from tests.support.live import LiveSite
 from tests.support.programs import need
 
 _QUIET = [
@@ -32,9 +33,9 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program, args=_QUIET)
 
 
-@pytest.fixture(scope="module", params=BACKENDS)
-def demo(request, chromium, tmp_path_factory):
-    with live_site(request, request.param, tmp_path_factory.mktemp("demo"), demo=True) as site:
+@pytest.fixture(scope="module")
+def demo(chromium, tmp_path_factory):
+    with closing(LiveSite(tmp_path_factory.mktemp("demo"), demo=True)) as site:
         yield site
 
 

@@ -18,9 +18,9 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.long
 
 
-@pytest.fixture(scope="module", params=["sqlite"])
+@pytest.fixture(scope="module")
 def demo(request, chromium, tmp_path_factory):
-    with live_site(request, request.param, tmp_path_factory.mktemp("days"), demo=True) as site:
+    with live_site(request, "postgresql", tmp_path_factory.mktemp("days"), demo=True) as site:
         yield site
 
 

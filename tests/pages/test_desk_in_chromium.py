@@ -1,6 +1,7 @@
 """The committee's desk in a real browser, against a real `fairgate up`."""
 
 import re
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -8,11 +9,12 @@ from playwright.sync_api import expect
 from tests.imports.logs import row, sacct
 from tests.pages.test_in_chromium import sign_in
 from tests.support.cluster import SITE
-from tests.support.live import BACKENDS, live_site
+from tests.support.live import LiveSite
 from tests.support.public_data import public_file
 
 pytestmark = pytest.mark.long
 
+LOW_PRIORITY_MS = 180_000  # imports and replays give way to every other test
 PHILLIPS = """
 [[nodes]]
 names = "p[01-40]"
@@ -35,11 +37,10 @@ nodes = "p[37-40]"
 """
 
 
-@pytest.fixture(scope="module", params=BACKENDS)
-def demo(request, chromium, tmp_path_factory):
+@pytest.fixture(scope="module")
+def demo(chromium, tmp_path_factory):
     """Stands in for the demo, with the partitions that the public log names."""
-    folder = tmp_path_factory.mktemp("desk")
-    with live_site(request, request.param, folder, site=SITE + PHILLIPS) as site:
+    with closing(LiveSite(tmp_path_factory.mktemp("desk"), site=SITE + PHILLIPS)) as site:
         yield site
 
 
@@ -60,7 +61,7 @@ def test_history_is_imported_read_tried_and_the_adopted_policy_is_followed(page,
     open_tab(page, "Imports")
     page.get_by_label("File", exact=True).set_input_files(log)
     page.get_by_role("button", name="Import").click()
-    page.get_by_role("link", name="Read its report").click()
+    page.get_by_role("link", name="Read its report").click(timeout=LOW_PRIORITY_MS)
     expect(answer).to_contain_text("11,768 CPU-hours")
     expect(answer).to_contain_text("4,285 jobs ended")
     page.locator("#waits").get_by_role("link", name="Details").click()
@@ -72,8 +73,9 @@ def test_history_is_imported_read_tried_and_the_adopted_policy_is_followed(page,
     page.get_by_role("link", name="How long should a job be allowed to run?").click()
     page.locator("#field-history").select_option("imported")
     page.get_by_role("button", name="Run the trial").click()
-    # Its five replays run at a low priority, so they give way to every other test.
-    page.locator("#options").get_by_role("link", name="A limit of 1 day").click(timeout=180_000)
+    page.locator("#options").get_by_role("link", name="A limit of 1 day").click(
+        timeout=LOW_PRIORITY_MS
+    )
     expect(page.locator("#labs")).to_contain_text("chaff")
     page.get_by_role("button", name="Propose").click()
     expect(answer).to_contain_text("awaits approval by another member")

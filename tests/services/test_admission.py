@@ -156,6 +156,8 @@ ACTED_ON = {
     "open_mode": "append",
     "export": "NONE",
     "comment": "note",
+    "mail_type": "END",
+    "mail_user": "owner@example.org",
 }
 WARNED_OF = {
     "qos": "high",
@@ -164,8 +166,6 @@ WARNED_OF = {
     "tmp_mb": 100,
     "time_min_s": 60,
     "deadline": "2030-01-01",
-    "mail_type": "END",
-    "mail_user": "owner@example.org",
     "licenses": "matlab",
     "reservation": "class",
 }

@@ -250,6 +250,7 @@ def test_a_job_that_shrinks_is_charged_at_each_size(site, slurm):
     )
     assert sum(each["allocated_cpus"] for each in site.bob.items("/nodes")) == 2
     slurm.run("scancel", str(job))
+    site.reaches(job, "cancelled")
 
     def is_charged():
         rows = slurm.run("sacct", "-nPXD", f"-j{job}", "--format=Start,End").split()
