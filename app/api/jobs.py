@@ -5,6 +5,7 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from app.accounting import usage
 from app.accounting.schemas import Usage
+from app.api import waiting
 from app.api.access import Cursor, Limit, Who
 from app.jobs import control, output, views
 from app.jobs.schemas import AttemptView, EventView, JobChange, JobFilter, JobRequest, JobView
@@ -125,14 +126,20 @@ def get_script(id: str, caller: Who, db: Db) -> str:
 async def get_output(
     id: str,
     caller: Who,
-    context: Ctx,
+    request: Request,
     offset: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
     max_bytes: Annotated[int, Query(ge=1, le=MAX_ID)] = output.MAX_OUTPUT_BYTES,
     attempt: Annotated[int | None, Query(ge=1, le=1_000_000)] = None,
+    timeout_s: Annotated[
+        float,
+        Query(ge=0, le=waiting.MAX_WAIT_S, description="The longest to wait, if there is no more."),
+    ] = 0,
 ) -> Response:
     """Resume from `X-Next-Offset` until `X-Output-Complete` is `true`. When `X-Attempt` changes,
     the job was requeued, and its output starts again at 0."""
-    found = await job_output.open_whole(context, caller, id, attempt)
+    if timeout_s:
+        await waiting.wait_for_output(request, caller, id, attempt, offset, timeout_s)
+    found = await job_output.open_whole(context_of(request), caller, id, attempt)
     end = max(offset, min(found.size_bytes, offset + max_bytes))
     headers = {
         "Content-Length": str(end - offset),

@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 
 from app.api.access import Who, secret_of
 from app.identity.caller import Caller
-from app.jobs import arrival, news
+from app.jobs import arrival, lookup, news, output
 from app.jobs.arrival import Arrival, Milestone
 from app.jobs.news import Interest, JobNews
 from app.platform.database import Tx
@@ -31,6 +31,8 @@ router = APIRouter(tags=["jobs"])
 MAX_WAIT_S = 100  # under the two minutes for which the shipped proxy lets an answer be silent
 KEEP_ALIVE_S = 15.0
 _IDS_A_READ = 2000
+_RECHECK_S = 5.0
+"""The longest that a lost wake-up can hold back new output."""
 
 
 class EventStream(StreamingResponse):
@@ -105,6 +107,30 @@ async def stream_events(
     watcher = _watcher(request, caller, inf if timeout_s is None else timeout_s)
     blocks = _blocks(request, watcher, wanted, place, newest)
     return EventStream(blocks, headers={"X-Accel-Buffering": "no"})  # or nginx would hold it back
+
+
+async def wait_for_output(
+    request: Request, caller: Caller, id: str, attempt: int | None, offset: int, timeout_s: float
+) -> None:
+    """Until its end is no longer at `offset`, or it is complete. Nothing tells of a change in the
+    file that a job of Slurm's writes, so that is not waited for."""
+    context = context_of(request)
+    feed, watcher = feed_of(context), _watcher(request, caller, timeout_s)
+
+    def is_quiet(tx: Tx) -> bool:
+        found = output.open_output(tx, context.blobs, caller, id, attempt)
+        return found.size_bytes == offset and not (found.complete or found.is_copied)
+
+    if not (await _read(request, is_quiet) and feed.has_room_for(caller.id)):
+        return
+    watcher.job_id = job_id = await _read(request, lambda tx: int(lookup.find(tx, id).id))
+    with context.listeners.listen(output.topic_of(job_id)) as woken, _watching(request, watcher):
+        watcher.woken = woken  # by new bytes, as well as by the job's events
+        await feed.ready(watcher)
+        while not watcher.over and await _read(request, is_quiet):
+            await watcher.sleep(asyncio.get_running_loop().time() + _RECHECK_S)
+    if watcher.refusal:
+        raise watcher.refusal
 
 
 async def _blocks(

@@ -7,7 +7,7 @@ from math import inf
 
 from app.cli import display, waiting
 from app.cli.client import Body, Client, path
-from app.cli.waiting import OUTAGE_S
+from app.cli.waiting import ASK_FOR_S, OUTAGE_S
 
 ACTIVE_STATES = ("pending", "held", "starting", "running")
 
@@ -26,7 +26,8 @@ def read_output(client: Client, job: str, offset: int, *, follow: bool) -> Itera
     """What there is now or, with `follow`, all that there will be. At least one piece."""
     attempt, pauses = 0, _pauses()
     while True:
-        piece = _fetch(client, job, offset, retry_for_s=OUTAGE_S if follow else 0)
+        asked_at = time.monotonic()
+        piece = _fetch(client, job, offset, follow=follow)
         requeued = attempt not in (0, piece.attempt)
         attempt = piece.attempt
         if requeued:
@@ -40,7 +41,7 @@ def read_output(client: Client, job: str, offset: int, *, follow: bool) -> Itera
         if piece.data:
             pauses = _pauses()
         if caught_up:
-            time.sleep(next(pauses))
+            time.sleep(max(asked_at + next(pauses) - time.monotonic(), 0))
 
 
 def wait(client: Client, job: str, until: str = "ended", timeout_s: float = inf) -> Body:
@@ -60,15 +61,16 @@ def how_it_ended(job: Body) -> str:
 
 
 def _pauses() -> Iterator[float]:
-    """Short at first, for short jobs; longer while nothing happens, to spare the server."""
+    """Between requests that the server does not hold: for a job of Slurm's, or when it is full."""
     pause_s = 0.05
     while True:
         yield pause_s
         pause_s = min(pause_s * 1.2, 2)
 
 
-def _fetch(client: Client, job: str, offset: int, *, retry_for_s: float) -> Piece:
-    query = {"offset": offset, "max_bytes": _PIECE_BYTES}
+def _fetch(client: Client, job: str, offset: int, *, follow: bool) -> Piece:
+    timeout_s, retry_for_s = (ASK_FOR_S, OUTAGE_S) if follow else (None, 0)
+    query = {"offset": offset, "max_bytes": _PIECE_BYTES, "timeout_s": timeout_s}
     answer = client.send("GET", path("jobs", job, "output"), query=query, retry_for_s=retry_for_s)
     try:
         return Piece(

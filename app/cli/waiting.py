@@ -8,8 +8,8 @@ from app.client.connection import Body
 
 OUTAGE_S = 120  # a job outlives a restart of the server, and so should whoever waits for it
 
-_ASK_FOR_S = 50  # under the minute after which many proxies give up
-RETRY_FOR_S = _ASK_FOR_S + OUTAGE_S
+ASK_FOR_S = 50  # under the minute after which many proxies give up
+RETRY_FOR_S = ASK_FOR_S + OUTAGE_S
 _LONGEST_PAUSE_S = 2
 
 
@@ -18,7 +18,7 @@ def wait(ask: Callable[[Body], Body], until: str = "ended", timeout_s: float = i
     deadline = time.monotonic() + timeout_s
     while True:
         asked_at = time.monotonic()
-        left_s = min(max(deadline - asked_at, 0), _ASK_FOR_S)
+        left_s = min(max(deadline - asked_at, 0), ASK_FOR_S)
         answer = ask({"until": until, "timeout_s": round(left_s, 3)})
         if answer["reached"] or time.monotonic() >= deadline:
             return answer

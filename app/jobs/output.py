@@ -54,8 +54,8 @@ class Destination(NamedTuple):
 def destination(tx: Tx, agent: AgentCaller, attempt_id: int) -> Destination | None:
     """None unless that is a live attempt, or launch, of this agent's."""
     mine = {"id": attempt_id, "agent_id": agent.id, "live": True}
-    if tx.run(select(attempts.c.id).filter_by(**mine)).first():
-        return Destination(key_of(attempt_id))
+    if job_id := tx.run(select(attempts.c.job_id).filter_by(**mine)).scalar():
+        return Destination(key_of(attempt_id), (topic_of(job_id),))
     if part_of := tx.run(select(launches.c.attempt_id).filter_by(**mine)).scalar():
         return Destination(launch_key(attempt_id), (step_topic(part_of),))
     return None
@@ -98,6 +98,10 @@ def blob_keys(tx: Tx) -> list[str]:
     copied = select(attempts.c.id).join(slurm_jobs, slurm_jobs.c.id == attempts.c.job_id)
     every = own.union_all(copied.where(slurm_jobs.c.output_at.is_not(None)))
     return [key_of(each) for each in tx.run(every).scalars()]
+
+
+def topic_of(job_id: int) -> str:
+    return f"output:{job_id}"
 
 
 def launch_key(launch_id: int) -> str:

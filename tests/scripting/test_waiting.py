@@ -4,15 +4,18 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from sqlalchemy import exc
 
 from app.api import waiting
+from app.cli import following
 from app.jobs import news, states
 from app.protocol import AttemptFact
 from app.web import feed
 from tests.services.test_slurm_cycles import StandIn, T, ran, running
+from tests.support.in_process import deliver_wakeups
 from tests.support.rest import Rest
 from tests.support.waiting import until
 
@@ -74,6 +77,45 @@ def test_a_wait_ends_when_the_job_starts_and_when_it_ends(cluster, owner, waits)
     assert not ended.done()
     cluster.mock.report(AttemptFact(1, 1.0, "exited", exit_code=7))
     assert ended.result(5).json()["exit_status"] == 7
+
+
+def test_a_request_for_output_waits_for_more_of_it_or_for_the_end(
+    cluster, owner, waits, monkeypatch
+):
+    monkeypatch.setattr(waiting, "_RECHECK_S", 100)
+    deliver_wakeups(cluster.database.waker, waits.context.listeners)
+    owner.submit(time_limit_s=3600)
+    first = waits.open(owner, "/jobs/1/output", timeout_s=60)
+    cluster.settle()
+    waits.looks()
+    assert not first.done()
+    cluster.mock.upload(1, 0, b"one\n")
+    assert first.result(5).text == "one\n"
+    assert owner.get("/jobs/1/output", offset=1, timeout_s=60) == "ne\n"
+    assert owner.get("/jobs/1/output", offset=4, timeout_s=0.01) == ""
+    cluster.as_user("outsider").refused(403, "GET", "/jobs/1/output?offset=4&timeout_s=60")
+    last = waits.open(owner, "/jobs/1/output", offset=4, timeout_s=60)
+    cluster.mock.report(AttemptFact(1, 1.0, "exited", exit_code=0))
+    assert last.result(5).headers["X-Output-Complete"] == "true"
+
+
+def test_following_output_asks_once_for_each_piece(cluster, owner, waits):
+    def send(method, route, *, query, retry_for_s):
+        asked.append(query["offset"])
+        return owner.send(method, route, params=query)
+
+    asked = []
+    deliver_wakeups(cluster.database.waker, waits.context.listeners)
+    owner.submit(time_limit_s=3600)
+    cluster.settle()
+    with ThreadPoolExecutor(1) as pool:
+        pieces = pool.submit(list, following.read_output(Mock(send=send), "1", 0, follow=True))
+        until(lambda: waits.feed._watchers)
+        cluster.mock.upload(1, 0, b"one\n")
+        until(lambda: len(asked) == 2 and waits.feed._watchers)
+        waits.looks(20)
+        cluster.mock.report(AttemptFact(1, 1.0, "exited", exit_code=0))
+        assert ([each.data for each in pieces.result(5)], asked) == ([b"one\n", b""], [0, 4])
 
 
 @pytest.mark.parametrize(("code", "status"), [(0, 0), (137, 137), (3221225477, 1)])
