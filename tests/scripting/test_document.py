@@ -107,8 +107,41 @@ def test_the_notes_name_only_what_exists(app, operations):
     schemas = app.openapi()["components"]["schemas"]
     assert notes("routes").keys() - operations.keys() == set()
     assert notes("answers").keys() - schemas.keys() == set()
-    for name, fields in notes("shared")["fields"].items():
-        assert fields.keys() - schemas[name]["properties"].keys() == set()
+    for place in notes("shared")["path_parameters"]:
+        assert any(place in name for name in operations), place
+    for name, said in notes("routes").items():
+        taken = {each["name"] for each in operations[name][1].get("parameters", ())}
+        assert said.get("parameters", {}).keys() <= taken, name
+    described = {
+        (name.partition("-")[0], field): about["description"]
+        for name, schema in schemas.items()
+        for field, about in schema.get("properties", {}).items()
+        if "description" in about
+    }
+    unused = []
+    for names, texts in notes("fields").items():
+        models = {model for model, _ in described if names == "*" or model in names.split()}
+        assert names == "*" or models == set(names.split())
+        for field, text in texts.items():
+            if not any(described.get((model, field), "").startswith(text) for model in models):
+                unused.append(f"{names}: {field}")
+    assert not unused, "\n".join(unused)
+
+
+def test_every_field_and_parameter_is_described(app, operations):
+    gaps = [
+        f"{name}.{field}"
+        for name, schema in app.openapi()["components"]["schemas"].items()
+        for field, about in schema.get("properties", {}).items()
+        if not about.get("description")
+    ]
+    gaps += [
+        f"{name}: {parameter['name']}"
+        for name, (_, operation) in operations.items()
+        for parameter in operation.get("parameters", ())
+        if not parameter.get("description")
+    ]
+    assert not gaps, "Give each a docstring, or a note:\n" + "\n".join(gaps)
 
 
 def test_the_docstrings_of_fields_reach_it(app):

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from collections import ChainMap
 from collections.abc import Iterator
 from http import HTTPStatus
 from pathlib import Path
@@ -51,7 +52,7 @@ def build(app: FastAPI) -> Json:
     docstrings.describe_fields(document["components"]["schemas"], [*bodies, Problem])
     document = _without_module_paths(document)
     components = document["components"]
-    _describe_other_fields(components["schemas"], shared["fields"])
+    _describe_other_fields(components["schemas"], notes("fields"))
     components["securitySchemes"]["Token"]["description"] = shared["token"]
     components["responses"] = dict(map(_problem, shared["problems"].items()))
     tags: dict[str, None] = {}
@@ -60,7 +61,7 @@ def build(app: FastAPI) -> Json:
         operation = document["paths"][route.path_format][method.lower()]
         _name(operation, name, route, said)
         for parameter in operation.get("parameters", ()):
-            _describe_parameter(parameter, shared["parameters"] | said.get("parameters", {}))
+            _describe_parameter(parameter, name, shared, said)
         _illustrate_request(operation, components["schemas"], said)
         _describe_success(operation, components["schemas"], said, answers)
         _list_problems(operation, method, said)
@@ -81,12 +82,14 @@ def _without_module_paths(document: Json) -> Json:
     return dict(json.loads(text))
 
 
-def _describe_other_fields(schemas: Schemas, by_schema: dict[str, dict[str, str]]) -> None:
+def _describe_other_fields(schemas: Schemas, tables: dict[str, dict[str, str]]) -> None:
     for name, schema in schemas.items():
+        model = name.removesuffix("-Input").removesuffix("-Output")
+        its = [texts for names, texts in tables.items() if names == "*" or model in names.split()]
         for field, about in schema.get("properties", {}).items():
             unit = _UNITS.get("_" + field.rpartition("_")[2]) if "_per_s" not in field else None
-            if text := by_schema.get(name, {}).get(field, unit):
-                about.setdefault("description", text)
+            if text := ChainMap(*its).get(field):
+                about.setdefault("description", f"{text} {unit}" if unit else text)
 
 
 def _name(operation: Json, name: str, route: Any, said: Json) -> None:
@@ -102,8 +105,12 @@ def _name(operation: Json, name: str, route: Any, said: Json) -> None:
     operation.setdefault("security", [])
 
 
-def _describe_parameter(parameter: Json, texts: dict[str, str]) -> None:
-    if text := texts.get(parameter["name"]):
+def _describe_parameter(parameter: Json, route: str, shared: Json, said: Json) -> None:
+    name = parameter["name"]
+    text = (shared["parameters"] | said.get("parameters", {})).get(name)
+    if place := re.search(rf"[^/]+/\{{{name}\}}", route):
+        text = shared["path_parameters"].get(place[0], text)
+    if text:
         parameter.setdefault("description", text)
 
 
