@@ -1,7 +1,6 @@
 """`policy` and `licenses`."""
 
 import json
-import tomllib
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ from app.cli.client import Body, connect
 from app.cli.display import Json
 from app.cli.site_commands import MAX_FILE_BYTES
 from app.client.errors import Failure, Refused
+from app.formats.toml_text import read_toml
 
 
 def register(cli: typer.Typer) -> None:
@@ -100,7 +100,7 @@ def read_policy(text: str) -> Body:
     """A site file's `[policy]` tables alone, or their contents without that name."""
     try:
         # TOML reads an unquoted 01:30:00 as a time of day, for which JSON has only text.
-        tables: Body = json.loads(json.dumps(tomllib.loads(text), default=str))
+        tables: Body = json.loads(json.dumps(read_toml(text), default=str))
     except (ValueError, RecursionError) as error:
         raise Refused(f"This is not TOML: {error}") from None
     if not tables:

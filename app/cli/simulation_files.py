@@ -1,7 +1,6 @@
 """The files that `simulate` reads beside its trace: a site, a policy and scores."""
 
 import json
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from app.cli import inputs
 from app.client.errors import Failure
 from app.engine.simulation import Scores
 from app.formats.messages import shown
+from app.formats.toml_text import read_toml
 from app.platform.errors import Refusal
 from app.platform.schemas import invalid
 from app.policy.schemas import Policy
@@ -76,7 +76,7 @@ def _document(name: str) -> dict[str, Any]:
         raise Failure(f"{name} is empty.")
     is_json = text.startswith("{")
     try:
-        return dict(json.loads(text) if is_json else tomllib.loads(text))
+        return dict(json.loads(text) if is_json else read_toml(text))
     except (ValueError, RecursionError) as error:
         kind = "JSON" if is_json else "TOML"
         raise Failure(f"{name} cannot be read as {kind}: {str(error)[:200]}.") from None

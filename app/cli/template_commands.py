@@ -153,10 +153,11 @@ def _saved(found: Body, as_json: bool) -> None:
 
 def _read(file: str) -> Body:
     import json
-    import tomllib
+
+    from app.formats.toml_text import read_toml
 
     try:
-        tables = tomllib.loads(inputs.read_text(file, _MAX_FILE_BYTES))
+        tables = read_toml(inputs.read_text(file, _MAX_FILE_BYTES))
         # An unquoted 01:30:00 is a time to TOML, and text to us.
         plain: Body = json.loads(json.dumps(tables, default=str, allow_nan=False))
     except (ValueError, RecursionError) as error:

@@ -33,6 +33,7 @@ _WORDED = [
     for day in ("%d %b %Y", "%d %b %y", "%b %d %Y", "%d %B %Y", "%B %d %Y", "%d%b%Y")
     for clock in (" %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", "")
 ] + ["%b %d %H:%M:%S %Y"]
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]* ", re.IGNORECASE)
 _SEPT = re.compile(r"(?<=\bsep)t\b", re.IGNORECASE)
 _PACKED = re.compile("[0-9]{8}")
@@ -163,7 +164,8 @@ class Cells:
             return datetime(year, month, day, hour, int(found[6] or 0), second, micro)  # noqa: DTZ001
         words = " ".join(re.sub(r",|(?<=\w)[-/](?=\w)|\.(?= )", " ", text).split())
         words = _SEPT.sub("", _WEEKDAY.sub("", words))
-        for form in (self._worded, *_WORDED) if re.search("[0-9]:|[0-9]{2}$", words) else ():
+        may_be = _MONTH_NAME.search(words) and re.search("[0-9]:|[0-9]{2}$", words)
+        for form in (self._worded, *_WORDED) if may_be else ():  # trying them all is slow
             with suppress(ValueError):
                 moment, self._worded = datetime.strptime(words, form), form  # noqa: DTZ007
                 return moment

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from app.formats.errors import FormatError
 from app.formats.messages import shown
 
-MAX_EXPORT_CHARS = 128 * 1024
+MAX_EXPORT_CHARS = 100_000
 
 _ITEM = re.compile(r"""([^,=]*+)(?:=(?:"([^"]*+)"|'([^']*+)'|([^,]*+)))?(?:,|\Z)""")
 _NAME = re.compile(r"[^\s\0]+")

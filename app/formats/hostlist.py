@@ -46,7 +46,7 @@ def count_names(text: str) -> int:
 
 def _read_items(text: str) -> list[_Item]:
     if len(text) > MAX_LIST_CHARS or text.count(",") + text.count("[") > 2 * MAX_NAMES:
-        raise FormatError(f"The host list {shown(text)} is too long. Use ranges, as in n[1-64].")
+        raise _too_many(text)
     items, total = [], 0
     for match in _ITEM.finditer(text):
         if match[0] in "[]":
@@ -57,11 +57,15 @@ def _read_items(text: str) -> list[_Item]:
         items.append(_read_item(match[0]))
         total += items[-1].size
         if total > MAX_NAMES:
-            raise FormatError(
-                f"The host list {shown(text)} has more than {MAX_NAMES:,} names. "
-                "Use smaller ranges."
-            )
+            raise _too_many(text)
     return items
+
+
+def _too_many(text: str) -> FormatError:
+    return FormatError(
+        f"The host list {shown(text)} has more than {MAX_NAMES:,} names or "
+        f"{MAX_LIST_CHARS >> 20} MiB of text. Name fewer, with ranges as in n[1-64]."
+    )
 
 
 def _read_item(item: str) -> _Item:

@@ -97,11 +97,15 @@ def _text(source: _Counted) -> io.TextIOWrapper:
     return io.TextIOWrapper(data, "utf-16" if wide else "utf-8-sig", "backslashreplace")
 
 
-def _check(lines: list[str], before: int, chars: int) -> None:
+def check_lengths(lines: list[str], before: int = 0) -> None:
     if max(map(len, lines)) > MAX_LINE_CHARS:
         place = next(n for n, line in enumerate(lines, 1) if len(line) > MAX_LINE_CHARS)
         message = f"It is over {MAX_LINE_CHARS:,} characters long. Write one record a line."
         raise FormatError(message, line=before + place)
+
+
+def _check(lines: list[str], before: int, chars: int) -> None:
+    check_lengths(lines, before)
     if before + len(lines) - 1 > MAX_LINES or chars > MAX_CHARS:
         raise FormatError(
             f"The file has over {MAX_LINES:,} lines or {MAX_CHARS >> 30} GiB of text. Split it."

@@ -237,7 +237,7 @@ _READERS: dict[str, Reader] = {
     "j": _read_join,
     "M": values.identifier("mail_user"),
     "m": _read_mail,
-    "N": values.free_text("name"),
+    "N": values.free_text("name", values.MAX_NAME_CHARS),
     "n": values.constant("exclusive", True),
     "o": _stream("output"),
     "P": values.identifier("_project"),

@@ -2,7 +2,7 @@
 
 import re
 
-_HEADER = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b.*\n(?>(?:[ \t]*(?:#.*)?\n)*)")
+_HEADER = re.compile(r"#!(?>.*?\b(?:ba|da|k|z)?sh\b).*+\n(?>(?:[ \t]*(?:#.*)?\n)*)")
 _VARIABLES = {
     "PBS_JOBID": "$SLURM_JOB_ID",
     "PBS_JOBNAME": "$SLURM_JOB_NAME",

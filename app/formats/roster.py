@@ -7,6 +7,7 @@ from typing import Any
 
 from app.formats import delimited, workbook
 from app.formats.errors import FormatError
+from app.formats.lines import check_lengths
 from app.formats.text import decode_text
 
 MAX_ROWS = 20_000
@@ -77,6 +78,7 @@ def _from_text(text: str) -> Roster | None:
     lines = re.split("\r\n?|\n", text, maxsplit=2 * MAX_ROWS)
     if len(lines) > 2 * MAX_ROWS:
         raise FormatError(f"The file has over {MAX_ROWS:,} people. Split it.")
+    check_lengths(lines)
     opening = [line for line in lines if line.strip()][:MAX_TITLE_ROWS]
 
     def known(delimiter: str) -> int:
@@ -99,7 +101,7 @@ def _columns(cells: Iterable[str]) -> dict[int, str]:
 
 
 def _read(all_rows: _Rows) -> Roster | None:
-    rows = [(n, cells and [_cleaned(cell) for cell in cells]) for n, cells in all_rows]
+    rows = [(n, cells and [cell and _cleaned(cell) for cell in cells]) for n, cells in all_rows]
     rows = [(n, cells) for n, cells in rows if cells is None or any(cells)]
     # The row with the most headings, since a title may hold a word such as "Name" too.
     scores = [len(_columns(cells or ())) for _, cells in rows[:MAX_TITLE_ROWS]]

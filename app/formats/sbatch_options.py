@@ -42,7 +42,7 @@ _READERS: dict[Takes, dict[str, Reader]] = {
         "chdir": values.path("workdir"),
         "comment": values.free_text("comment"),
         "error": values.path("error"),
-        "job-name": values.free_text("name"),
+        "job-name": values.free_text("name", values.MAX_NAME_CHARS),
         "output": values.path("output"),
     },
     Takes.VALUE: {

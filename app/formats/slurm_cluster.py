@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from app.formats.errors import FormatError
+from app.formats.messages import shown
 from app.formats.slurm_jobs import records, said, whole
 
 SINFO_FIELDS = (
@@ -85,7 +87,7 @@ def read_nodes(text: str, mark: str) -> dict[str, SlurmNode]:
         text, mark, len(SINFO_FIELDS)
     ):
         if name and name not in found:
-            gpus = [(int(count), kind) for kind, count in gpus_in(gres)]
+            gpus = [(whole(count) or 0, kind) for kind, count in gpus_in(gres)]
             found[name] = SlurmNode(
                 *(name, [], whole(cpus) or 1, whole(memory) or 1, sum(n for n, _ in gpus)),
                 gpu_type=max(gpus)[1] or None if gpus else None,
@@ -108,13 +110,15 @@ def read_shares(text: str) -> list[Share]:
     found: dict[tuple[str, str], Share] = {}
     above: list[str] = []
     for line in text.splitlines():
-        account, user, shares, _, usage, score = line.split("|")
+        try:
+            account, user, shares, _, usage, score = line.split("|")
+            figures = float(usage or 0), float(score) if score else None
+        except ValueError:
+            raise FormatError(f"sshare printed {shown(line)}, which is not a row.") from None
         depth, account = len(account) - len(account.lstrip()), account.strip()
         parent = account if user else next(reversed(above[:depth]), None)
         above = above if user else [*above[:depth], account]
-        row = Share(
-            account, user, parent, whole(shares), float(usage or 0), float(score) if score else None
-        )
+        row = Share(account, user, parent, whole(shares), *figures)
         found.setdefault((account, user), row)  # a user may have a row for each partition
     return list(found.values())
 
@@ -124,7 +128,7 @@ def read_priorities(text: str) -> dict[int, dict[str, int]]:
     found: dict[int, dict[str, int]] = {}
     for line in text.splitlines():
         job, *cells = (each.strip() for each in line.split("|"))
-        if job.isdecimal():
+        if raw_id := whole(job):
             points = zip(PRIORITY_TERMS, map(whole, cells), strict=False)
-            found.setdefault(int(job), {name: each for name, each in points if each})
+            found.setdefault(raw_id, {name: each for name, each in points if each})
     return found

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from app.formats import past
 from app.formats import sacct_values as values
+from app.formats.counts import MAX_DIGITS, parse_count
 from app.formats.errors import FormatError
 from app.formats.messages import shown
 from app.formats.past import Ending, Size
@@ -24,9 +25,9 @@ RESIZED = Ending("cancelled", "resized", "It went on with another size.")
 _WAITING = frozenset(("PENDING", "REQUEUED", "REQUEUE_FED", "EXPEDITING"))
 _HELD = frozenset(("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"))
 _BETWEEN = frozenset(("COMPLETING", "RESIZING", "SIGNALING", "STAGE_OUT"))
-_DETAIL = re.compile(r"^ +Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d+) GRES=(.*)$", re.MULTILINE)
-_GPU_INDEXES = re.compile(r"(?:^|,)gpu[^(,]*\(IDX:([0-9,-]+)\)")
-_MAX_TASKS = 4_000_001
+_DETAIL = re.compile(r"^ +Nodes=(\S+) CPU_IDs=(\S+) Mem=(\d{1,18}) GRES=(.*)$", re.MULTILINE)
+_GPU_INDEXES = re.compile(r"(?:^|,)gpu[^(,]*+\(IDX:([0-9,-]+)\)")
+_MAX_TASKS, _MAX_CPUS, _MAX_GPUS = 4_000_001, 65_536, 1024
 
 
 class Listed(NamedTuple):
@@ -187,11 +188,11 @@ def read_holdings(text: str) -> dict[int, list[Held]]:
     """From `scontrol --details show job`, by raw id. A job's name can forge these lines, so hold
     them against what `squeue` says."""
     found: dict[int, list[Held]] = {}
-    parts = re.split(r"^JobId=(\d+) ", text, flags=re.MULTILINE)
+    parts = re.split(r"^JobId=(\d{1,18}) ", text, flags=re.MULTILINE)
     for raw_id, record in zip(parts[1::2], parts[2::2], strict=True):
         for nodes, cpus, memory_mb, gres in _DETAIL.findall(record):
-            gpus = [index for each in _GPU_INDEXES.findall(gres) for index in _numbers(each)]
-            held = Held(nodes, len(_numbers(cpus)), int(memory_mb), gpus)
+            gpus = _numbers(",".join(_GPU_INDEXES.findall(gres)), _MAX_GPUS)
+            held = Held(nodes, len(_numbers(cpus, _MAX_CPUS)), int(memory_mb), gpus)
             found.setdefault(int(raw_id), []).append(held)
     return found
 
@@ -201,7 +202,8 @@ def tasks_in(job: str) -> list[str]:
     array, several, indexes = job.partition("_[")
     if not several:
         return [job]
-    return [f"{array}_{each}" for each in _numbers(indexes.removesuffix("]").partition("%")[0])]
+    ranges = indexes.removesuffix("]").partition("%")[0]
+    return [f"{array}_{each}" for each in _numbers(ranges, _MAX_TASKS)]
 
 
 def split_id(job: str) -> tuple[int, int | None]:
@@ -229,8 +231,8 @@ def sighting_of(row: Listed) -> Sighting:
         "error": row.STDERR != row.STDOUT and said(row.STDERR),
     }
     return Sighting(
-        *(row.JobArrayID, int(row.JobID), row.Name, row.UserName, said(row.Account)),
-        *(row.Partition, said(row.QOS), state, ending, int(row.SubmitTime)),
+        *(row.JobArrayID, _required(row.JobID, "id"), row.Name, row.UserName, said(row.Account)),
+        *(row.Partition, said(row.QOS), state, ending, _required(row.SubmitTime, "time")),
         eligible_s=whole(row.EligibleTime),
         start_s=whole(row.StartTime) if ran else None,
         end_s=whole(row.EndTime) if ending else None,
@@ -249,7 +251,11 @@ def said(text: str) -> str:
 
 
 def whole(text: str) -> int | None:
-    return int(text) if text.isdecimal() else None
+    return int(text) if text.isdecimal() and len(text) <= MAX_DIGITS else None
+
+
+def _required(text: str, what: str) -> int:
+    return parse_count(text, what, least=0, most=10**MAX_DIGITS - 1)
 
 
 def _ending(state: str) -> Ending | None:
@@ -305,13 +311,13 @@ def _accounted(row: Accounted) -> Sighting | None:
     )
 
 
-def _numbers(text: str) -> list[int]:
+def _numbers(text: str, most: int) -> list[int]:
     """Of `1-9:2,12`."""
     found: list[int] = []
     for part in text.split(","):
         bounds = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", part)
         if bounds:
             first, last, step = int(bounds[1]), int(bounds[2] or bounds[1]), int(bounds[3] or 1)
-            some: Iterable[int] = range(first, last + 1, step)[: _MAX_TASKS - len(found)]
+            some: Iterable[int] = range(first, last + 1, step)[: most - len(found)]
             found += some
     return found

@@ -7,7 +7,7 @@ import zlib
 
 from app.formats import quota_reports, storage_table, vast
 from app.formats.errors import FormatError
-from app.formats.lines import MAX_LINE_CHARS
+from app.formats.lines import check_lengths
 from app.formats.storage_report import MAX_ROWS, Hints, Report
 from app.formats.text import decode_text
 
@@ -58,9 +58,7 @@ def _read_text(text: str, hints: Hints) -> Report:
     if text.count("\n") > MAX_ROWS + storage_table.MAX_TITLE_ROWS:
         raise FormatError(f"The file has over {MAX_ROWS:,} lines. Split it.")
     lines = text.split("\n")
-    if len(longest := max(lines, key=len)) > MAX_LINE_CHARS:
-        message = f"It is over {MAX_LINE_CHARS:,} characters long."
-        raise FormatError(message, line=lines.index(longest) + 1)
+    check_lengths(lines)
     opening = [line.strip() for line in lines[: storage_table.MAX_TITLE_ROWS] if line.strip()]
     for mark, read in _MARKED:
         if any(map(mark.match, opening)):

@@ -25,7 +25,8 @@ def clean_path(text: str) -> str:
         )
     if _UNPRINTABLE.search(path):
         raise FormatError(f"{shown(text)} holds a line break or another control character.")
-    return posixpath.normpath(re.sub("^/+", "/", path))
+    tidy = posixpath.normpath(re.sub("^/+", "/", path))
+    return tidy if tidy == tidy.strip() else clean_path(tidy)  # as of "/v/a /"
 
 
 def folders_around(path: str) -> Iterator[str]:

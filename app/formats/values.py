@@ -13,8 +13,9 @@ from app.formats.reading import Fields, Reader, Warn
 from app.formats.words import hyphenated
 
 MAX_TEXT_CHARS = 1024
+MAX_NAME_CHARS = 200
 MAX_NODES = 100_000
-MAX_TASKS = 10_000_000
+MAX_TASKS = 1_000_000
 MAX_CPUS = 65_533
 MAX_GPUS = 1_000_000
 
@@ -27,8 +28,8 @@ def bounded(text: str, most: int = MAX_TEXT_CHARS) -> str:
     return text
 
 
-def free_text(key: str) -> Reader:
-    return lambda text, warn: {key: bounded(text)}
+def free_text(key: str, most: int = MAX_TEXT_CHARS) -> Reader:
+    return lambda text, warn: {key: bounded(text, most)}
 
 
 def identifier(key: str) -> Reader:

@@ -12,6 +12,8 @@ from app.formats.storage_report import Hints, Quota, Report
 
 USED_FIELDS = ("used_effective_capacity", "used_capacity")
 """The first is what sites hold against a quota's limits. The second stands in for it."""
+MAX_VALUES = 3_000_000
+"""A page is decoded whole, and a short value takes many times its length in memory."""
 
 _GAP = re.compile(r"[\s,]*")
 _RESULTS = re.compile(r'"results"\s*:\s*\[')
@@ -35,9 +37,11 @@ def add_quota(report: Report, line: int, quota: Any) -> None:
 
 def read_vast(text: str, hints: Hints) -> Report:
     """A list, a page or one quota, or several of those in a row."""
+    if sum(map(text.count, ",[{")) > MAX_VALUES:
+        raise FormatError(f"The JSON has over {MAX_VALUES:,} values. Split it.")
     report, line, counted = Report("vast", hints), 1, 0
     try:
-        for place, quota in _quotas(text):
+        for place, _, quota in _quotas(text):
             line, counted = line + text.count("\n", counted, place), place
             add_quota(report, line, quota)
     except json.JSONDecodeError as error:
@@ -49,19 +53,19 @@ def read_vast(text: str, hints: Hints) -> Report:
     return report
 
 
-def _quotas(text: str) -> Iterator[tuple[int, Any]]:
-    for start, value in _values(text, 0):
+def _quotas(text: str) -> Iterator[tuple[int, int, Any]]:
+    for start, end, value in _values(text, 0):
         if isinstance(value, list):
             yield from _values(text, start + 1)
         elif isinstance(value, dict) and isinstance(value.get("results"), list):
-            found = _RESULTS.search(text, start)
-            yield from _values(text, found.end()) if found else [(start, value)]
+            found = _RESULTS.search(text, start, end)
+            yield from _values(text, found.end()) if found else [(start, end, value)]
         else:
-            yield start, value
+            yield start, end, value
 
 
-def _values(text: str, place: int) -> Iterator[tuple[int, Any]]:
-    """Each with its place, which `json.loads` does not tell, up to the end of the text or list."""
+def _values(text: str, place: int) -> Iterator[tuple[int, int, Any]]:
+    """Each with its span, which `json.loads` does not tell, up to the end of the text or list."""
     decode = json.JSONDecoder().raw_decode
     while True:
         gap = _GAP.match(text, place)
@@ -69,4 +73,4 @@ def _values(text: str, place: int) -> Iterator[tuple[int, Any]]:
         if text[start : start + 1] in ("", "]"):
             return
         value, place = decode(text, start)
-        yield start, value
+        yield start, place, value

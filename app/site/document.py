@@ -14,7 +14,9 @@ from pydantic import BeforeValidator, Field, ValidationError
 from app.directory.schemas import SignInSpec, UserEntry
 from app.files.schemas import FilesSpec
 from app.formats import units
+from app.formats.errors import FormatError
 from app.formats.moments import FIRST_YEAR, LAST_YEAR
+from app.formats.toml_text import read_toml
 from app.identity.schemas import AccountSpec
 from app.inventory.schemas import (
     Cpus,
@@ -35,7 +37,7 @@ from app.platform.errors import Invalid
 from app.platform.schemas import Input, Name, describe
 from app.policy.schemas import Policy
 from app.retention.schemas import RetentionSpec
-from app.software.schemas import SoftwareSpec
+from app.software.schemas import MAX_APPLICATIONS, SoftwareSpec
 from app.storage.schemas import StorageTierSpec
 
 MAX_FILE_BYTES = 4 << 20
@@ -143,7 +145,7 @@ class Document(Input):
     users: Annotated[list[UserEntry], _MANY]
     accounts: Annotated[list[AccountEntry], _MANY]
     storage_tiers: Annotated[list[StorageTierSpec], _MANY]
-    software: Annotated[list[SoftwareSpec], _MANY]
+    software: Annotated[list[SoftwareSpec], Field(max_length=MAX_APPLICATIONS)] = []
     templates: Annotated[list[TemplateSpec], _MANY]
     sign_in: SignInSpec | None = None
     notifications: NotificationsSpec | None = None
@@ -214,10 +216,12 @@ def _number(text: str) -> Decimal | float:
 def _parse(text: str) -> dict[str, Any]:
     try:
         try:
-            return tomllib.loads(text, parse_float=_number)
+            return read_toml(text, _number)
         except tomllib.TOMLDecodeError:
             # Only now, since in a file that reads as it is these characters are part of a value.
-            return tomllib.loads(text.translate(_PASTED), parse_float=_number)
+            return read_toml(text.translate(_PASTED), _number)
+    except FormatError as error:
+        raise Invalid(str(error), field="file") from None
     except (ValueError, RecursionError) as error:
         found = re.fullmatch(r"(.*) \(at (?:line (\d+), column \d+|end of document)\)", str(error))
         if found is None:

@@ -5,6 +5,8 @@ from pydantic import Field
 from app.inventory.schemas import Os, Tag
 from app.platform.schemas import Input, Line
 
+MAX_APPLICATIONS = 2000
+
 
 class SoftwareDetails(Input):
     description: Line = ""

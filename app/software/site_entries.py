@@ -9,9 +9,8 @@ from app.platform.database import Tx
 from app.platform.errors import Conflict, Invalid, NotFound, suggest
 from app.policy import versions
 from app.software.models import software
-from app.software.schemas import SoftwareDetails, SoftwareSpec
+from app.software.schemas import MAX_APPLICATIONS, SoftwareDetails, SoftwareSpec
 
-MAX_APPLICATIONS = 2000
 _LOCK = "software"
 
 

@@ -43,7 +43,7 @@ def test_the_largest_list_is_expanded_and_counted() -> None:
         ("n[1-" + "9" * 5000 + "]", "not a number or a range"),
         ("n[\u0661-\u0663]", "not a number or a range"),
         ("n" * 256, "longer than 255"),
-        ("n," * 300_000, "too long"),
+        ("n," * 300_000, "100,000 names"),
         ("$NODE", "not a host name"),
     ],
     ids=lambda text: text[:24],

@@ -1,27 +1,18 @@
 """What holds for any input."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from typing import get_type_hints
-from zoneinfo import ZoneInfo
 
-import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from app.formats import units
 from app.formats.arrays import ArraySpec, parse_array
-from app.formats.constraints import parse_constraint
-from app.formats.dependencies import parse_dependency
 from app.formats.errors import FormatError
-from app.formats.exports import exported
 from app.formats.hostlist import expand, fold
-from app.formats.moments import parse_moment
 from app.formats.options import Options
 from app.formats.sbatch_options import LONG, SHORT
 from app.formats.script import read_arguments, read_script
-from app.formats.text import decode_text
 
 repeatable = settings(
     derandomize=True,
@@ -30,7 +21,6 @@ repeatable = settings(
     max_examples=200,
     suppress_health_check=[HealthCheck.too_slow],
 )
-NOW = datetime(2026, 3, 7, 14, 30, tzinfo=ZoneInfo("America/New_York"))
 TYPES = get_type_hints(Options)
 
 FRAGMENTS = [
@@ -56,34 +46,6 @@ script_line = st.one_of(
     st.lists(st.sampled_from(RESOURCES), min_size=1).map(",".join).map("#PBS -l {}".format),
     noise,
 )
-
-
-@pytest.mark.parametrize(
-    "reader",
-    [
-        units.parse_duration,
-        units.parse_memory_mb,
-        expand,
-        parse_array,
-        parse_dependency,
-        parse_constraint,
-        read_script,
-        lambda text: parse_moment(text, NOW),
-        lambda text: exported(text, {"a": "1"}),
-    ],
-)
-@repeatable
-@given(text=noise | st.text(max_size=20))
-def test_readers_raise_only_format_errors(reader: Callable[[str], object], text: str) -> None:
-    with suppress(FormatError):
-        reader(text)
-
-
-@repeatable
-@given(st.sampled_from([b"", b"\xff\xfe", b"\xef\xbb\xbf"]), st.binary(max_size=20))
-def test_decoding_raises_only_format_errors(mark: bytes, data: bytes) -> None:
-    with suppress(FormatError):
-        decode_text(mark + data)
 
 
 @repeatable

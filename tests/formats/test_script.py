@@ -186,7 +186,7 @@ def test_a_refusal_names_the_line_and_the_fix(flags: str, advice: str) -> None:
         ("ls\n\ud800", "Line 2: .*broken character"),
         ("#SBATCH\n" * 1001, "Line 1001: .*1,000 lines"),
         ("#SBATCH -J " + "x" * 300_000, "262,144 characters"),
-        ("#SBATCH -J " + "x" * 1025, "1,024 characters"),
+        ("#SBATCH -J " + "x" * 201, "200 characters"),
         ("#SBATCH -a 1-100000\n" * 21, "Line 21: .*more than 20 times"),
         ("#SBATCH -n " + "9" * 5000, "whole number"),
     ],
