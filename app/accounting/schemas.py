@@ -250,8 +250,8 @@ class Calculation(Input):
 
     algorithm: Algorithm = "classic"
     dampening: Annotated[float, Field(ge=0.001, le=1e6)] = 1
-    accounts: Annotated[list[TreeAccount], Field(max_length=50_000)] = []
-    users: Annotated[list[TreeUser], Field(max_length=50_000)] = []
+    accounts: Annotated[list[TreeAccount], Field(max_length=50_000, fail_fast=True)] = []
+    users: Annotated[list[TreeUser], Field(max_length=50_000, fail_fast=True)] = []
 
 
 class ScoreItem(BaseModel):

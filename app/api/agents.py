@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Path, Query, Request
+from pydantic import BeforeValidator
 
 from app import protocol
 from app.api import agent_files
@@ -35,10 +36,18 @@ async def watch(asked: protocol.Watch, agent: Agent, context: Ctx) -> protocol.O
     return await long_poll(context, agent_topic(agent.id), look, attrgetter("has_news"), wait_s)
 
 
+def _few_enough(body: Any) -> Any:
+    """Before Pydantic, which would keep several errors for each of a million bad facts."""
+    for facts in body.values() if isinstance(body, dict) else ():
+        if isinstance(facts, list) and len(facts) > protocol.MAX_FACTS:
+            raise TooLarge(f"A report may hold at most {protocol.MAX_FACTS:,} facts of each kind.")
+    return body
+
+
 @router.post(protocol.REPORT_PATH, status_code=204)
-async def report(facts: protocol.Report, agent: Agent, context: Ctx) -> None:
-    if max(len(facts.nodes), len(facts.attempts), len(facts.boots)) > protocol.MAX_FACTS:
-        raise TooLarge(f"A report may hold at most {protocol.MAX_FACTS:,} facts of each kind.")
+async def report(
+    facts: Annotated[protocol.Report, BeforeValidator(_few_enough)], agent: Agent, context: Ctx
+) -> None:
     of_nodes = (part for node in facts.nodes for part in (node.name, node.os, node.boot_id or ""))
     for text in (facts.boot_id, *of_nodes):
         if len(text) > 200 or not text.isprintable():

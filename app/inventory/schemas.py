@@ -28,7 +28,7 @@ def _joined(value: Any) -> Any:
 
 
 def _host_list(text: str) -> str:
-    hostlist.expand(text)
+    hostlist.count_names(text)
     return text
 
 

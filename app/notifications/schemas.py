@@ -106,7 +106,7 @@ class Unread(BaseModel):
 class NewChoices(Input):
     model_config = example(ways={"job_failed": ["page", "email"], "job_ended": []})
 
-    ways: dict[Kind, Annotated[list[Way], Field(max_length=len(WAYS))]]
+    ways: dict[Kind, Annotated[list[Way], Field(max_length=len(WAYS))]] = Field(max_length=100)
     """A kind that is left out stays as it is."""
 
 

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, TypeVar
+from itertools import islice
+from types import UnionType
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +16,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from app.platform.errors import Invalid, suggest
 
@@ -23,6 +26,7 @@ Row = TypeVar("Row")
 DEFAULT_LIMIT = 100
 MAX_LIMIT = 1000
 
+_FEW_ITEMS = 1000
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -37,6 +41,21 @@ def _check_storable(value: Any) -> None:
         for item in value:
             if isinstance(item, str):
                 _check_storable(item)
+
+
+def _max_length(part: Any) -> int | None:
+    """That of a field, or of a part of its annotation."""
+    if isinstance(part, FieldInfo):
+        inner = (*part.metadata, part.annotation)
+    elif get_origin(part) in (Annotated, Union, UnionType):
+        inner = get_args(part)
+    else:
+        return getattr(part, "max_length", None)
+    return next(filter(None, map(_max_length, inner)), None)
+
+
+def _too_long(most: int) -> str:
+    return f"is too long: the most is {most:,}"
 
 
 class Input(BaseModel):
@@ -56,6 +75,11 @@ class Input(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _plain(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, list | dict) and len(value) > _FEW_ITEMS:
+            # Pydantic may check every item, and keep an error for each, before it counts them.
+            most = _max_length(cls.model_fields[info.field_name or ""])
+            if most and len(value) > most:
+                raise ValueError(_too_long(most))
         _check_storable(value)
         if isinstance(value, bool):  # which pydantic would otherwise take for 1 or 0
             kind = cls.model_fields[info.field_name or ""].annotation
@@ -112,7 +136,7 @@ def describe(errors: Iterable[Mapping[str, Any]]) -> list[tuple[tuple[str | int,
         elif error["type"] in ("too_short", "string_too_short"):
             message = "cannot be empty"
         elif error["type"] in ("too_long", "string_too_long"):
-            message = f"is too long: the most is {error['ctx']['max_length']:,}"
+            message = _too_long(error["ctx"]["max_length"])
         elif error["type"] != "value_error" and isinstance(error.get("input"), str | int | float):
             message += f" (got {error['input']!r:.60})"
         described.append((tuple(error["loc"]), message))
@@ -121,7 +145,7 @@ def describe(errors: Iterable[Mapping[str, Any]]) -> list[tuple[tuple[str | int,
 
 def invalid(errors: Iterable[Mapping[str, Any]]) -> Invalid:
     """One refusal for pydantic's errors, which names every field and points at the first."""
-    found = [(".".join(map(str, place)), message) for place, message in describe(errors)][:20]
+    found = [(".".join(map(str, at)), message) for at, message in describe(islice(errors, 20))]
     text = "; ".join(f"{field}: {message}" if field else message for field, message in found)
     return Invalid(text, field=found[0][0] or None)
 

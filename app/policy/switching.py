@@ -14,7 +14,7 @@ Os = Annotated[Literal["linux", "windows"], BeforeValidator(lambda name: str(nam
 class Switching(Input):
     min_stay_s: Seconds = 0
     """How long a node stays in an OS before the queue may take it to the other."""
-    floor: dict[Os, Count] = {}
+    floor: Annotated[dict[Os, Count], Field(max_length=10)] = {}
     """How many dual-boot nodes are kept in each OS."""
     max_at_once: Annotated[int, Field(ge=1, le=100_000)] = 8
     """How many nodes may be rebooting."""

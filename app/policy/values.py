@@ -44,7 +44,9 @@ Seconds = Annotated[int, BeforeValidator(_seconds), Field(ge=0, le=MAX_TIME_S)]
 Time = Annotated[Seconds, Field(ge=1)]
 Megabytes = Annotated[int, BeforeValidator(_megabytes), Field(ge=0, le=MAX_MEMORY_MB << 10)]
 Count = Annotated[int, Field(ge=0, le=100_000_000)]
-Accounts = Annotated[list[AccountName], BeforeValidator(listed), Field(max_length=10_000)]
+Accounts = Annotated[
+    list[AccountName], Field(fail_fast=True), BeforeValidator(listed), Field(max_length=10_000)
+]
 Signal = Annotated[
     str,
     BeforeValidator(_signal),

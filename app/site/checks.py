@@ -1,15 +1,15 @@
 """What must hold among a site file's entries, for the live site and the simulator alike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from app.formats import hostlist
 from app.site.document import MAX_ENTRIES, NodeEntry, SiteFile
 
 
-def node_entries(file: SiteFile) -> Iterator[tuple[NodeEntry, list[str]]]:
-    """Each with its names, which no other entry has."""
-    seen: set[str] = set()
+def node_entries(file: SiteFile) -> list[tuple[NodeEntry, list[str]]]:
+    """Each with its names, which no other entry has. All are checked before any is used."""
+    found, seen = [], set[str]()
     for index, entry in enumerate(file.document.nodes):
         names = hostlist.expand(entry.names)
         if twice := seen.intersection(names):
@@ -19,7 +19,8 @@ def node_entries(file: SiteFile) -> Iterator[tuple[NodeEntry, list[str]]]:
         if len(seen) > MAX_ENTRIES:
             message = f"a site may have at most {MAX_ENTRIES:,} nodes"
             raise file.refuse(("nodes", index, "names"), message)
-        yield entry, names
+        found.append((entry, names))
+    return found
 
 
 def by_name(file: SiteFile, table: str) -> dict[str, Any]:

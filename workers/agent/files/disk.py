@@ -97,6 +97,8 @@ def walk(folder: Path, patterns: Sequence[str] = (), below: Sequence[str] = ()) 
             else:
                 entries.append(_entry(name, status))
                 names_chars += len(name)
+                if len(entries) > MAX_FILES:
+                    break
         if len(entries) > MAX_FILES or names_chars > _MAX_NAMES_CHARS or visited > MAX_VISITED:
             raise FileError(
                 f"There are too many files: the most is {MAX_FILES:,}, from among {MAX_VISITED:,}. "

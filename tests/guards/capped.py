@@ -1,0 +1,61 @@
+"""Tries limits in this process, under caps: python -m tests.guards.capped DATABASE FOLDER NAME...
+
+It prints a line of JSON for each. One that runs past its CPU time kills the process.
+"""
+
+import json
+import math
+import resource
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import openpyxl  # noqa: F401  so that no case pays for loading it
+import psutil
+
+from app.platform import collector
+from tests.guards.fence import fenced
+from tests.guards.limits import LIMITS
+from tests.support.cluster import Cluster
+
+CPU_S = 3
+MEMORY_MB = 400
+
+
+@contextmanager
+def capped():
+    """On top of what the process has used so far."""
+    caps = {
+        resource.RLIMIT_CPU: math.ceil(time.process_time()) + CPU_S,
+        resource.RLIMIT_AS: psutil.Process().memory_info().vms + (MEMORY_MB << 20),
+    }
+    before = {kind: resource.getrlimit(kind) for kind in caps}
+    for kind, cap in caps.items():
+        resource.setrlimit(kind, (cap, before[kind][1]))
+    try:
+        yield
+    finally:
+        for kind, limits in before.items():
+            resource.setrlimit(kind, limits)
+
+
+def main():
+    url, folder, *names = sys.argv[1:]
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    cluster = Cluster(url, Path(folder), None)
+    cluster.as_user("admin").post("/storage/tiers", name="vast")
+    cluster.as_user("admin").refused(404, "GET", "/nothing")  # the routes are built on first use
+    collector.settle()
+    for name in names:
+        try:
+            attempt = LIMITS[name].case(cluster)
+            with capped(), fenced(folder):
+                answer = {"refusal": attempt()}
+        except Exception as error:
+            answer = {"fault": f"{error!r:.500}"}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()
