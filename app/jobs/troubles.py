@@ -86,13 +86,12 @@ def _latest(
         .subquery()
     )
     names = (accounts.c.name.label("account"), literal(caller.name).label("user"))
-    query = (
-        select(jobs, groups.c.tasks, submissions.c.throttle, *names)
-        .select_from(jobs)
-        .join(groups, groups.c.last == jobs.c.id)
+    joined = (
+        jobs.join(groups, groups.c.last == jobs.c.id)
         .join(accounts, accounts.c.id == jobs.c.account_id)
         .outerjoin(submissions, submissions.c.id == jobs.c.submission_id)
     )
+    query = select(jobs, groups.c.tasks, submissions.c.throttle, *names).select_from(joined)
     return readable_rows(tx, query.order_by(jobs.c.id.desc()), jobs.c.id)
 
 

@@ -23,9 +23,6 @@ def report(tx: Tx) -> list[Health]:
     spec, found = settings.read(tx), []
     if spec.smtp_host:
         found.append(_of(tx, "E-mail", by_mail=True))
-    else:
-        message = "No mail server is set, so no mail is sent."
-        found.append(Health(name="E-mail", ok=True, message=message))
     if spec.webhook_hosts:
         found.append(_of(tx, "Webhooks", by_mail=False))
     return found

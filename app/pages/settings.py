@@ -90,7 +90,12 @@ def edit_nodes(request: Request, caller: Who, db: Db, form: Posted, names: str =
     caller.require_admin("change nodes")
     groups = site_fields.NODE
     with db.read() as tx:
-        chosen = _existing_nodes(tx, names)
+        try:
+            chosen = _existing_nodes(tx, names)
+        except (Invalid, NotFound) as refusal:
+            asked = Form({"names": names}, errors={"names": refusal.message}, refusal=refusal)
+            page = node_kinds.list_kinds(tx, caller, PAGE_SIZE, None)
+            return render(request, tx, "settings_nodes.html", asked, page=page)
         first = nodes.spec_of(nodes.require(tx, chosen[0]))
     if request.method == "POST":
         with form.checking(*asking.keys(groups), aliases=FILE_KEYS), db.write() as tx:

@@ -111,9 +111,10 @@ def bring_to_life(tx: Tx) -> None:
     wide_id = next(each.first_id for each in made if each.arrival is opening[-1])
     held = synthetic.arrival("group-stats", 4, now_s, HOUR_S / 2)
     after = synthetic.arrival("nozzle", 3, now_s, 2 * HOUR_S)
+    renamed = after.options.replace("nozzle", "plot-results")
     waiting = [
         held._replace(options=f"{held.options} --hold"),
-        after._replace(options=f"{after.options} -J plot-results -d afterany:{wide_id}"),
+        after._replace(options=f"{renamed} -d afterany:{wide_id}"),
     ]
     _submit(tx, waiting)
     _manage_lab(tx)

@@ -208,3 +208,9 @@ def test_the_form_for_files_saves_every_key_and_keeps_a_refused_value(admin, vis
     refused = visitor("admin").post("/settings/files", **typed, unshared_partitions="nowhere")
     assert (refused.status_code, 'value="nowhere"' in refused.text) == (422, True)
     assert admin.get("/settings/files")["unshared_partitions"] == []
+
+
+def test_nodes_that_cannot_be_edited_are_named_beside_the_field(visitor):
+    answer = visitor("admin").http.get("/settings/nodes/edit?names=c[1-9]x")
+    assert (answer.status_code, value_of(answer, "names")) == (404, "c[1-9]x")
+    assert error_at(answer, "names").startswith("There is no node c")
