@@ -1,7 +1,11 @@
 import tomllib
 
+import pytest
+
 from tests.cli.shell import rows
 from tests.support.rest import Rest
+
+pytestmark = pytest.mark.long
 
 
 def test_nodes_and_partitions_say_which_are_simulated(shell):

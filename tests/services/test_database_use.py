@@ -14,6 +14,7 @@ from app.platform import counters
 from app.platform.database import Database, Sequel
 from app.platform.wakeups import DirectWaker
 from app.site.schema import full_metadata
+from app.web import revocation
 
 LISTS = ("/jobs", "/nodes", "/partitions", "/users", "/accounts", "/audit", "/usage?group_by=user")
 
@@ -37,7 +38,9 @@ def test_the_migrated_schema_is_that_of_the_models(cluster):
         assert compare_metadata(MigrationContext.configure(tx.connection()), full_metadata()) == []
 
 
-def test_a_longer_list_takes_no_more_queries(cluster, admin):
+def test_a_longer_list_takes_no_more_queries(cluster, admin, monkeypatch):
+    monkeypatch.setattr(revocation, "TRUSTED_FOR_S", 3600)  # or a slow answer rechecks its token
+
     def grow(numbers):
         for n in numbers:
             admin.post("/nodes", names=f"n{n}", cpus=1, memory_mb=1, mock=True)
