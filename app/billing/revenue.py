@@ -9,7 +9,7 @@ from fractions import Fraction
 from sqlalchemy import case, func, select
 
 from app.accounting.models import ledger
-from app.billing import assessing, compute, drafting, months, references, views
+from app.billing import assessing, closing, compute, drafting, months, references, views
 from app.billing.lines import Item
 from app.billing.models import invoice_lines, invoices, rechecks
 from app.billing.months import Month
@@ -21,7 +21,9 @@ from app.identity.caller import Caller
 from app.identity.models import accounts
 from app.inventory import site
 from app.jobs.models import attempts
+from app.platform import counters
 from app.platform.database import Tx
+from app.platform.recent import recent
 from app.storage import charges as storage
 
 WHY: dict[Cause, str] = {
@@ -82,6 +84,11 @@ def by_month(tx: Tx, caller: Caller) -> list[Revenue]:
 def unbilled(tx: Tx, caller: Caller, month: Month) -> list[Unbilled]:
     """In the order of `WHY`, and then the most valuable first."""
     references.require_overseer(caller)
+    key = ("unbilled", month, counters.current(tx, closing.REVISION))
+    return recent(tx, key, lambda its: _unbilled(its, month))
+
+
+def _unbilled(tx: Tx, month: Month) -> list[Unbilled]:
     currency, causes = site.get_site(tx).currency, list(WHY)
     names = dict(tx.run(select(accounts.c.id, accounts.c.name)).all())
     found = [

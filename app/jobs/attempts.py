@@ -24,6 +24,7 @@ from app.protocol import AttemptFact, Outcome, printable
 StopAs = Literal["cancelled", "lost", "requeued"]
 
 MAX_REQUEUES = 3
+STARTED = "Started."
 _JITTER = timedelta(seconds=0.5)
 _DAMAGED = "Its stored records are damaged. An admin can find the cause in the log."
 _FAILURES = {
@@ -174,7 +175,7 @@ def record_facts(tx: Tx, facts: Sequence[tuple[int, AttemptFact]]) -> list[tuple
                 updates[attempt.id]["checkpoint_at"] = saved_at
                 saved.append(attempt.job_id)
         if start and attempt.started_at is None:
-            started.append(Move(attempt.job_id, "Started.", {"started_at": start}))
+            started.append(Move(attempt.job_id, STARTED, {"started_at": start}))
         if fact.outcome:
             message = fact.message and printable(fact.message)
             ends.append(_End(attempt, fact.outcome, end, fact.exit_code, message))

@@ -25,11 +25,12 @@ from app.jobs.schemas import (
     JobFilter,
     JobView,
 )
+from app.platform import counters
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.errors import NotFound
 from app.platform.isolation import isolating, readable_rows
-from app.platform.recent import recent
+from app.platform.recent import is_large, recent
 from app.platform.schemas import Page, number_cursor, page_of
 
 _JOBS = (
@@ -55,6 +56,7 @@ _NODE_LISTS = select(*attempts.c["id", "node_list"]).where(among(attempts.c.id))
 _MIRRORED = select(*slurm_jobs.c["id", "details", "estimate_s"]).where(among(slurm_jobs.c.id))
 _SEARCHED_ID = re.compile(r"(?:slurm:)?([0-9]{1,18})([_+][0-9]{1,9})?")
 _MAX_HOSTS = 10_000
+_FEW_MATCHES = 1000
 _OWN_COLUMNS = (
     *("id", "label", "source", "name", "user", "account", "partition", "state", "reason", "nice"),
     *("exit_code", "array_index", "time_limit_s", "attempt_count"),
@@ -88,7 +90,7 @@ def list_jobs(
     tx: Tx, caller: Caller, chosen: JobFilter, limit: int, cursor: str | None = None
 ) -> Page[JobView]:
     """Newest first."""
-    query = _JOBS.where(*conditions_of(chosen)).order_by(jobs.c.id.desc()).limit(limit + 1)
+    query = _JOBS.where(*_listed(tx, chosen)).order_by(jobs.c.id.desc()).limit(limit + 1)
     if cursor:
         query = query.where(jobs.c.id < number_cursor(cursor))
     rows, following = page_of(readable_rows(tx, query, jobs.c.id), limit, lambda row: row.id)
@@ -100,7 +102,7 @@ def list_folded(
 ) -> Page[JobView]:
     """Like `list_jobs`, but the last matching task of an array stands for all of it."""
     before = number_cursor(cursor) if cursor else None
-    newest = arrays.newest_of_each(tx, conditions_of(chosen), limit + 1, before)
+    newest = arrays.newest_of_each(tx, _listed(tx, chosen), limit + 1, before)
     firsts, following = page_of(list(newest), limit, lambda first_id: first_id)
     query = _JOBS.where(jobs.c.id.in_([newest[each] for each in firsts]))
     rows = readable_rows(tx, query.order_by(jobs.c.id.desc()), jobs.c.id)
@@ -117,7 +119,7 @@ def count_tasks(tx: Tx, some: Sequence[JobView]) -> None:
 
 def count_by_state(tx: Tx, chosen: JobFilter) -> dict[str, int]:
     """On a large site, perhaps as it was a few seconds ago."""
-    query = select(jobs.c.state, func.count()).where(*conditions_of(chosen)).group_by(jobs.c.state)
+    query = select(jobs.c.state, func.count()).where(*_listed(tx, chosen)).group_by(jobs.c.state)
     return dict(recent(tx, repr(chosen), lambda its: its.run(query).all()))
 
 
@@ -179,6 +181,27 @@ def conditions_of(chosen: JobFilter) -> list[ColumnElement[bool]]:
     if chosen.until:
         conditions.append(jobs.c.submitted_at < chosen.until)
     return conditions
+
+
+def _listed(tx: Tx, chosen: JobFilter) -> list[ColumnElement[bool]]:
+    """No index serves a search by name, partition or time, so one that few jobs match reads them
+    all. On a large site those few are remembered, and only newer jobs are searched again."""
+    conditions = conditions_of(chosen)
+    unindexed = chosen.model_copy(update={"states": []})
+    is_narrow = chosen.user or chosen.array_id or unindexed == JobFilter(account=chosen.account)
+    if is_narrow or tx.reopen is None or not is_large(tx):
+        return conditions
+    matching = select(jobs.c.id).where(*conditions_of(unindexed)).limit(_FEW_MATCHES + 1)
+
+    def search(its: Tx) -> tuple[int, Sequence[int]]:
+        found = its.run(matching.order_by(jobs.c.id.desc())).scalars().all()
+        return counters.current(its, "job"), found
+
+    newest, ids = recent(tx, ("matching", repr(unindexed)), search)
+    if len(ids) > _FEW_MATCHES:
+        return conditions
+    newer = tx.run(matching.where(jobs.c.id > newest)).scalars().all()
+    return conditions if len(newer) > _FEW_MATCHES else [*conditions, jobs.c.id.in_([*ids, *newer])]
 
 
 def _searched_for(text: str) -> list[ColumnElement[bool]]:

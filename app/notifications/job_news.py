@@ -1,6 +1,6 @@
 """What jobs have done, and which of it `--mail-type` asks to be mailed."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import starmap
@@ -13,6 +13,7 @@ from app.identity.models import accounts, users
 from app.inventory import slurm_link
 from app.inventory.slurm_link import SLURM
 from app.jobs import states
+from app.jobs.attempts import STARTED
 from app.jobs.models import OWN_SOURCE, attempts, job_events, jobs, node_uses, submissions
 from app.notifications.kinds import Kind
 from app.notifications.notices import Notice, Once
@@ -59,6 +60,12 @@ _EVENTS = (
     .join(job_events, _e.job_id == _j.id)
     .where(among(_e.id), _e.state != "starting")
     .where(_e.state.not_in(states.WAITING) | _BEFORE.in_(states.ON_NODES))
+    .order_by(_e.id)
+)
+_TASKS_BEGUN = (
+    select(_e.id, _j.submission_id)
+    .join(jobs, _e.job_id == _j.id)
+    .where(among(_e.id), _e.state == "running", _e.message == STARTED, _j.array_index.is_not(None))
     .order_by(_e.id)
 )
 _REQUESTS = select(*submissions.c["id", "synthetic", "resolved"]).where(
@@ -120,9 +127,10 @@ class _News(NamedTuple):
 def of_events(tx: Tx, event_ids: Sequence[int], *, synthetic_too: bool = False) -> Iterator[Notice]:
     since = {source: tx.now - age for source, age in _STALE.items()}
     since[SLURM] = max(since[SLURM], slurm_link.attached_at(tx) or since[SLURM])
-    found = starmap(_Row, readable_rows(tx, _EVENTS.params(among=list(event_ids)), _e.id))
+    telling = _EVENTS.params(among=_without_repeats(tx, event_ids))
+    found = starmap(_Row, readable_rows(tx, telling, _e.id))
     rows = [row for row in found if row.source in since and row.at >= since[row.source]]
-    requests = _requests(tx, rows)
+    requests = _requests(tx, {row.submission_id for row in rows})
     noted = {row.attempt_id for row in rows if row.state == row.before == "running"}
     warned = set(tx.run_among(_WARNED, noted).scalars()) if noted else set()
     ending: dict[int, tuple[_Row, _Asked]] = {}
@@ -154,7 +162,7 @@ def nearing_limits(tx: Tx, since: datetime) -> Iterator[Notice]:
     )
     query = _JOBS.where(_j.state == "running", or_(*passed))
     rows = list(starmap(_Row, readable_rows(tx, query, _j.id)))
-    requests = _requests(tx, rows)
+    requests = _requests(tx, {row.submission_id for row in rows})
     for row in rows:
         asked, ran_s = requests.get(row.submission_id, _Asked()), (tx.now - row.started_at)
         reached = [p for p in _PERCENTS if ran_s.total_seconds() >= row.time_limit_s * p / 100]
@@ -181,9 +189,18 @@ def nearing_limits(tx: Tx, since: datetime) -> Iterator[Notice]:
                 yield _notice(row, asked, news, once)
 
 
-def _requests(tx: Tx, rows: Iterable[_Row]) -> dict[int, _Asked]:
+def _without_repeats(tx: Tx, event_ids: Sequence[int]) -> list[int]:
+    """Of an array's starts only the first is news, unless it asks for mail about each task."""
+    begun = tx.run_among(_TASKS_BEGUN, event_ids).all()
+    firsts = {array_id: event_id for event_id, array_id in reversed(begun)}
+    mailing = _requests(tx, firsts)
+    repeats = {i for i, array_id in begun if i != firsts[array_id] and array_id not in mailing}
+    return [each for each in event_ids if each not in repeats]
+
+
+def _requests(tx: Tx, ids: Collection[int]) -> dict[int, _Asked]:
     """By submission, of those few that say anything about mail."""
-    if not (ids := {row.submission_id for row in rows}):
+    if not ids:
         return {}
     found = {}
     for row in readable_rows(tx, _REQUESTS.params(among=list(ids)), submissions.c.id):

@@ -24,6 +24,7 @@ from app.web.context import Db
 router = APIRouter(prefix="/nodes")
 
 PAGE_SIZE = 100
+NODES_SHOWN = 64
 _SWITCHES_SHOWN = 5
 
 _STATES: tuple[NodeState, ...] = get_args(NodeState)
@@ -51,7 +52,7 @@ def show_nodes(
             tx,
             "nodes.html",
             Form(dict(request.query_params)),
-            page=occupancy.list_nodes(tx, chosen, PAGE_SIZE, cursor),
+            page=occupancy.list_nodes(tx, chosen, NODES_SHOWN, cursor),
             counts=counts,
             in_inventory=in_inventory,
             wanted=wanted,

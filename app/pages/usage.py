@@ -15,6 +15,8 @@ from app.web.context import Db
 
 router = APIRouter()
 
+_MEMBERS_SHOWN = 100
+
 
 @router.get("/usage")
 def show_usage(request: Request, caller: Who, db: Db) -> Response:
@@ -25,6 +27,7 @@ def show_usage(request: Request, caller: Who, db: Db) -> Response:
         first, last = periods.chosen(form, presets["This month"])
         start, end = periods.bounds(first, last, zone)
         labs = usage.usage(tx, caller, start, end, for_show=True)
+        members = usage.usage(tx, caller, start, end, ("account", "user"), for_show=True)
         return render(
             request,
             tx,
@@ -34,7 +37,8 @@ def show_usage(request: Request, caller: Who, db: Db) -> Response:
             period=(first, last),
             labs=labs,
             total={name: sum(getattr(lab, name) for lab in labs) for name in Usage.model_fields},
-            members=usage.usage(tx, caller, start, end, ("account", "user"), for_show=True),
+            members=members[:_MEMBERS_SHOWN],
+            member_count=len(members),
             me=users.get_user(tx, caller, caller.name),
             policy=versions.in_force(tx).policy,
         )

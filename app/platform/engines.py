@@ -6,6 +6,7 @@ import sqlite3
 import time
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
 from sqlalchemy.pool import ConnectionPoolEntry
 
@@ -22,7 +23,9 @@ _POSTGRES_DEFAULTS = {
     # In a burst the queue's tables outgrow their statistics, and a plan made for a small table
     # would go on scanning a large one until the next ANALYZE. So plans use an index where one
     # serves. The penalty on the scans that remain would otherwise set off the JIT compiler.
-    " -c enable_seqscan=off -c jit=off -c random_page_cost=1.1",
+    " -c enable_seqscan=off -c jit=off -c random_page_cost=1.1"
+    # Enough to sum 100,000 running jobs without a file.
+    " -c work_mem=32MB",
 }
 
 
@@ -75,7 +78,9 @@ def _postgres(url: URL, options: dict[str, Any]) -> Engine:
 
 def _read_json(text: str | bytes) -> Any:
     """A damaged value reads as None, and so fails where its own row is used and not the query."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        return None
+    for read in (from_json, json.loads):  # the first is the faster, but refuses a lone surrogate
+        try:
+            return read(text)
+        except ValueError:
+            continue
+    return None

@@ -29,8 +29,10 @@ from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory import site
 from app.jobs.models import attempts, job_events, jobs
+from app.platform.bulk import among
 from app.platform.database import Tx, chunks
 from app.platform.errors import Forbidden, Unavailable
+from app.platform.recent import recent
 from app.platform.tables import MAX_ID
 from app.platform.wakeups import STEER
 from app.reports import periods, sums
@@ -97,17 +99,20 @@ def _days_since(tx: Tx, seen: Marks) -> set[date]:
     }
     ends = [select(jobs.c.ended_at).where(jobs.c.id > seen.job_id)]
     # A job that runs again, such as after a retry, leaves the day on which it had ended.
+    # These are read first, since a planner that joined them might go through all the jobs.
+    older: set[int] = set()
     for table, mark in ((ledger, seen.ledger_id), (job_events, seen.event_id)):
-        older = select(table.c.job_id).where(table.c.id > mark, table.c.job_id + 0 <= seen.job_id)
-        ends.append(select(jobs.c.ended_at).where(jobs.c.id.in_(older)))
-        ends.append(select(attempts.c.ended_at).where(attempts.c.job_id.in_(older)))
+        touched = select(table.c.job_id).where(table.c.id > mark, table.c.job_id + 0 <= seen.job_id)
+        older.update(tx.run(touched).scalars())
+    ends.append(select(jobs.c.ended_at).where(among(jobs.c.id)))
+    ends.append(select(attempts.c.ended_at).where(among(attempts.c.job_id)))
     ended = union_all(*ends).subquery().c.ended_at
     epoch = extract("epoch", ended)  # SQLite's is whole already, and it may lack `floor`
     whole_s = cast(epoch if tx.on_sqlite else func.floor(epoch), BigInteger)
-    slots = select(whole_s // _SLOT_S).distinct()
+    slots = select(whole_s // _SLOT_S).where(ended.is_not(None)).distinct()
     return days | {
         datetime.fromtimestamp(slot * _SLOT_S, zone).date()
-        for slot in tx.run(slots).scalars()
+        for slot in tx.run_among(slots, older).scalars()
         if slot is not None
     }
 
@@ -160,7 +165,8 @@ def keep(tx: Tx, seen: Marks, month: Month, days: dict[date, Sums]) -> None:
 
 def days_with_jobs(tx: Tx) -> list[date]:
     """With one or two beside them, perhaps."""
-    return sorted({*tx.run(select(report_days.c.day)).scalars(), *changed_days(tx)})
+    changed = recent(tx, "changed days", changed_days)
+    return sorted({*tx.run(select(report_days.c.day)).scalars(), *changed})
 
 
 def have_more_jobs(tx: Tx, days: Iterable[date], than: int) -> bool:

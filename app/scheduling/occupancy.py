@@ -141,7 +141,8 @@ def narrowed(query: Select[Any], chosen: NodeFilter) -> Select[Any]:
         named = select(accounts.c.id).where(accounts.c.name == chosen.account).scalar_subquery()
         its = select(attempts.c.id).where(attempts.c.live, attempts.c.account_id == named)
         held = select(allocations.c.node_id).where(allocations.c.attempt_id.in_(its))
-        query = query.where(nodes.c.id.in_(held.correlate(None)))
+        # With `IS TRUE`, PostgreSQL looks each node up in a hash, and not along a list.
+        query = query.where(nodes.c.id.in_(held.correlate(None)).is_(True))
     return query
 
 

@@ -44,11 +44,16 @@ class Snapshot:
 
 
 def take_snapshot(tx: Tx) -> Snapshot:
-    node_rows = tx.run(select(nodes).order_by(nodes.c.sort_key)).all()
+    columns = nodes.c["name", "service", *NodeSpec.model_fields]
+    node_rows = tx.run(select(*columns).order_by(nodes.c.sort_key)).all()
+    kinds = [repr(row[2:]) for row in node_rows]  # a large site has many nodes of each
+    specs = {
+        k: node_service.spec_of(r) for k, r in dict(zip(kinds, node_rows, strict=True)).items()
+    }
     return Snapshot(
         site=SiteSpec.model_construct(**site.get_site(tx).model_dump()),
         slurm=slurm_link.spec_of(link) if (link := slurm_link.find(tx)) else None,
-        nodes={row.name: node_service.spec_of(row) for row in node_rows},
+        nodes={row.name: specs[kind] for kind, row in zip(kinds, node_rows, strict=True)},
         retired={row.name for row in node_rows if row.service == "retired"},
         partitions={spec.name: spec for spec in partitions.list_specs(tx)},
         users=people.list_users(tx),
@@ -67,9 +72,11 @@ def export_site(tx: Tx, caller: Caller) -> str:
     caller.require_admin("export the site")
     now = take_snapshot(tx)
     alike: dict[str, list[str]] = {}
+    shared = {id(spec): spec for spec in now.nodes.values()}
+    texts = {key: json.dumps(_entry(spec)) for key, spec in shared.items()}
     for name, spec in now.nodes.items():
         if name not in now.retired:
-            alike.setdefault(json.dumps(_entry(spec)), []).append(name)
+            alike.setdefault(texts[id(spec)], []).append(name)
     tables = {
         "nodes": [{"names": hostlist.fold(names)} | json.loads(k) for k, names in alike.items()],
         "partitions": [_entry(spec) for spec in now.partitions.values()],

@@ -30,8 +30,11 @@ Period = tuple[datetime, datetime]
 
 
 def dual_boot(tx: Tx) -> list[Node]:
-    found = [node for node in catalog.load(tx).nodes.values() if len(node.bootable) > 1]
-    return sorted(found, key=lambda node: node.rank)
+    site = catalog.load(tx)
+    if "dual-boot" not in site.memo:
+        found = [node for node in site.nodes.values() if len(node.bootable) > 1]
+        site.memo["dual-boot"] = sorted(found, key=lambda node: node.rank)
+    return list(site.memo["dual-boot"])
 
 
 def period(tx: Tx, start: datetime | None, end: datetime | None) -> Period:

@@ -17,6 +17,7 @@ from app.jobs import lookup
 from app.jobs.models import IMPORTED_SOURCES, attempts, jobs, submissions
 from app.platform.database import Tx
 from app.platform.errors import Invalid
+from app.platform.recent import recent
 from app.trials.schemas import USUAL_DAYS, NewTrial
 
 MAX_JOBS = 500_000
@@ -120,7 +121,7 @@ def period_of(asked: NewTrial, latest: date, zone: tzinfo) -> Period:
 def stock(tx: Tx) -> list[Stock]:
     zone, at, origin = site.zone(tx), jobs.c.submitted_at, jobs.c["source", "partition"]
     query = select(*origin, func.count(), func.min(at), func.max(at)).where(_RAN).group_by(*origin)
-    rows, found = tx.run(query).all(), []
+    rows, found = recent(tx, "stock", lambda its: its.run(query).all()), []
     for imported in (False, True):
         if its := [row for row in rows if (row.source in IMPORTED_SOURCES) == imported]:
             days = [moment.astimezone(zone).date() for row in its for moment in row[3:]]

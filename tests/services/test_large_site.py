@@ -100,6 +100,18 @@ class TestRecentTotals:
         assert totals.ask() == 3
 
 
+def test_a_remembered_search_still_finds_new_jobs(cluster, monkeypatch):
+    monkeypatch.setattr(recent, "LARGE_SITE_JOBS", 0)
+    monkeypatch.setattr(recent, "LEAST_COST_S", 0)
+    monkeypatch.setattr(recent, "_COSTS_BEFORE_RENEWAL", math.inf)
+    owner, found = cluster.as_user("owner"), []
+    for name in ("rare-1", "other", "rare-2"):
+        owner.submit(name=name, hold=name == "rare-2")
+        found.append([job["name"] for job in owner.items("/jobs", name="rare")])
+    assert found == [["rare-1"], ["rare-1"], ["rare-2", "rare-1"]]
+    assert [job["name"] for job in owner.items("/jobs", name="rare", state="held")] == ["rare-2"]
+
+
 def test_pages_run_a_pass_only_when_asked(cluster, monkeypatch):
     monkeypatch.setattr(scene, "LARGE_STATE", 0)
     owner, visitor = cluster.as_user("owner"), Visitor(cluster, "owner")
