@@ -1,44 +1,39 @@
-"""What load balancers and monitoring call."""
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, Response
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from fastapi import APIRouter, Path
 
-from app.api.access import signed_in
-from app.inventory import site
-from app.platform.errors import Unavailable
-from app.scheduling import health, metrics
-from app.web.context import Ctx
+from app.api.access import Cursor, Limit, Who
+from app.operations import queue
+from app.operations.schemas import OperationView
+from app.platform.schemas import DEFAULT_LIMIT, Page
+from app.platform.tables import MAX_ID
+from app.web.context import Db
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(prefix="/operations", tags=["long work"])
 
-
-@router.get("/livez")
-async def check_alive() -> dict[str, str]:
-    """200 while this process answers at all."""
-    return {"status": "ok"}
+OperationId = Annotated[int, Path(ge=1, le=MAX_ID)]
 
 
-@router.get("/readyz")
-def check_ready(context: Ctx) -> dict[str, str]:
-    """200 while this process can take requests: the site is set up and its storage answers."""
-    with context.database.read() as tx:
-        site.get_site(tx)
-    context.blobs.check_writable()
-    return {"status": "ok"}
+@router.get("")
+def list_operations(
+    caller: Who,
+    db: Db,
+    kind: str | None = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: Cursor = None,
+) -> Page[OperationView]:
+    """Imports, trials and the like, newest first: the caller's own or, for an admin, all."""
+    with db.read() as tx:
+        return queue.list_operations(tx, caller, limit, cursor, kind)
 
 
-@router.get("/healthz")
-def check_health(context: Ctx) -> dict[str, str]:
-    """200 once a submitted job would run; until then 503, with what is missing."""
-    with context.database.read() as tx:
-        if problems := health.problems(tx, context.settings):
-            raise Unavailable(" ".join(problems))
-    return {"status": "ok"}
+@router.get("/{id}")
+def get_operation(id: OperationId, caller: Who, db: Db) -> OperationView:
+    with db.read() as tx:
+        return queue.get_operation(tx, caller, id)
 
 
-@router.get("/metrics", dependencies=[Depends(signed_in)], response_class=Response)
-def get_metrics(context: Ctx) -> Response:
-    """For Prometheus. It holds only totals, which any user's token may read."""
-    with context.database.read() as tx:
-        text = generate_latest(metrics.SiteCollector(tx, context.blobs))
-    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+@router.post("/{id}/cancel")
+def cancel_operation(id: OperationId, caller: Who, db: Db) -> OperationView:
+    with db.write() as tx:
+        return queue.cancel(tx, caller, id)

@@ -6,6 +6,7 @@ from fastapi import Depends, FastAPI
 
 from app.api import (
     agents,
+    audit_log,
     billing,
     directory,
     emergencies,
@@ -14,26 +15,29 @@ from app.api import (
     files,
     imports,
     inventory,
+    job_actions,
+    job_templates,
     jobs,
     labs,
-    library,
-    long_work,
+    monitoring,
     notifications,
     operations,
     people,
+    policy_file,
     processes,
     reports,
     retention,
     scheduling,
-    scripting,
     site,
     slurm,
+    software,
     status,
     steps,
     storage,
     switches,
     trials,
     usage,
+    waiting,
 )
 from app.api.access import signed_in
 from app.web.problems import Problem
@@ -53,9 +57,10 @@ def add_routes(app: FastAPI) -> None:
     app.include_router(steps.router)
     for feature in (
         *(processes, inventory, enrolment, people, labs, usage, fairshare, scheduling, site),
-        *(switches, storage, billing, long_work, imports, reports, trials, emergencies, slurm),
-        *(directory, notifications, files, library, status, scripting, retention),
+        *(switches, storage, billing, operations, imports, reports, trials, emergencies, slurm),
+        *(directory, notifications, files, software, job_templates, job_actions),
+        *(audit_log, status, waiting, policy_file, retention),
     ):
         app.include_router(feature.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
     app.include_router(people.public, prefix=PREFIX, responses=_REFUSALS)
-    app.include_router(operations.router, responses=_REFUSALS)
+    app.include_router(monitoring.router, responses=_REFUSALS)

@@ -1,6 +1,5 @@
 from fastapi import APIRouter
 
-from app.api import audit_log
 from app.api.access import Cursor, Limit, Who
 from app.platform.schemas import DEFAULT_LIMIT, Line, Page, slice_page
 from app.scheduling.schemas import NodeFilter, NodeState
@@ -17,7 +16,6 @@ from app.status.schemas import (
 from app.web.context import Ctx, Db
 
 router = APIRouter(tags=["status"])
-router.include_router(audit_log.router)
 
 
 @router.get("/map")

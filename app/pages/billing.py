@@ -9,7 +9,7 @@ from app.billing.schemas import MAX_GRANTS, Grants, InvoicePreview, InvoiceSumma
 from app.formats.money import parse_decimal
 from app.identity import accounts, standing
 from app.identity.caller import Caller
-from app.pages import invoice, invoice_review
+from app.pages import invoice
 from app.pages.access import Who
 from app.pages.forms import Form, Posted
 from app.pages.invoice import render_bills
@@ -136,8 +136,3 @@ def _own_labs(tx: Tx, caller: Caller) -> list[str]:
 
 def _past(tx: Tx, caller: Caller, form: Form, account: str | None) -> Page[InvoiceSummary]:
     return views.list_invoices(tx, caller, _ROWS_SHOWN, form["cursor"], account=account)
-
-
-# Last, since `invoice` would take "review" or "preview" for a reference.
-router.include_router(invoice_review.router)
-router.include_router(invoice.router)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path, Request, Response
 from app.files import folders, uploads
 from app.files.schemas import MAX_SIZE_BYTES, Folders, NewUpload, UploadView
 from app.identity.caller import Caller
-from app.pages import file_settings, file_views, job_results
+from app.pages import file_views
 from app.pages.access import Who
 from app.pages.file_views import ROWS_SHOWN, How
 from app.pages.forms import Form, Posted
@@ -20,8 +20,6 @@ from app.web import shelves
 from app.web.context import Context, Ctx
 
 router = APIRouter()
-router.include_router(job_results.router)
-router.include_router(file_settings.router)
 
 Id = Annotated[int, Path(ge=1, le=MAX_ID)]
 

@@ -7,14 +7,13 @@ from fastapi import APIRouter, Path, Request, Response
 from app.identity import users
 from app.identity.caller import Caller
 from app.identity.schemas import UserChange
-from app.notifications import choices, deliveries, settings, views, webhooks
+from app.notifications import choices, deliveries, views, webhooks
 from app.notifications.kinds import KINDS, WAYS
 from app.notifications.schemas import (
     DeliveryState,
     IssuedWebhook,
     NewChoices,
     NewWebhook,
-    NotificationsSpec,
     Reading,
     TrialMessage,
 )
@@ -31,8 +30,6 @@ Id = Annotated[int, Path(ge=1, le=MAX_ID)]
 
 _ROWS_SHOWN = 50
 _CHOICES, _DELIVERIES = "/notifications/choices", "/notifications/deliveries"
-_LISTS = ("mail_domains", "webhook_hosts")
-_SETTINGS = tuple(NotificationsSpec.model_fields)
 
 
 @router.get("/notifications")
@@ -152,28 +149,6 @@ def retry(id: Id, caller: Who, db: Db) -> Response:
     return redirect(link(_DELIVERIES, everyone=int(again.user != caller.name)))
 
 
-@router.get("/settings/notifications")
-def show_settings(request: Request, caller: Who, db: Db) -> Response:
-    return _settings(request, caller, db)
-
-
-@router.post("/settings/notifications")
-def save_settings(request: Request, caller: Who, db: Db, form: Posted) -> Response:
-    """With `test`, it then mails the caller."""
-    caller.require_admin("change how notifications are sent")
-    with form.checking(*_SETTINGS):
-        lists = {name: form[name].replace(",", " ").split() for name in _LISTS}
-        spec = NotificationsSpec.model_validate({**form.filled(*_SETTINGS), **lists})
-        with db.write() as tx:
-            settings.save(tx, caller, spec)
-        if not form["test"]:
-            return redirect(link("/settings/notifications", saved=1))
-        with db.write() as tx:
-            deliveries.send_test(tx, caller, TrialMessage())
-        return redirect(_DELIVERIES)
-    return _settings(request, caller, db, form)
-
-
 def _choices(
     request: Request, caller: Caller, db: Database, form: Form, issued: IssuedWebhook | None = None
 ) -> Response:
@@ -190,12 +165,3 @@ def _choices(
             kinds=KINDS,
             issued=issued,
         )
-
-
-def _settings(request: Request, caller: Caller, db: Database, form: Form | None = None) -> Response:
-    with db.read() as tx:
-        spec = settings.get(tx, caller)
-        values = {name: str(value) for name, value in spec if value}
-        values |= {name: " ".join(getattr(spec, name)) for name in _LISTS}
-        facts: dict[str, Any] = {"spec": spec, "chosen": choices.get(tx, caller)}
-        return render(request, tx, "notification_settings.html", form or Form(values), **facts)

@@ -1,14 +1,14 @@
 import json
 import shlex
 
-from app.pages import reference
+from app.pages import described_routes
 from tests.pages.visitors import Visitor
 
 
 def test_every_route_has_a_page_with_a_curl_line_that_carries_its_example(cluster):
     http = Visitor(cluster, "owner").http
     index = http.get("/reference").text
-    for route in reference.routes_in(cluster.app.openapi()):
+    for route in described_routes.routes_in(cluster.app.openapi()):
         assert f'href="/reference/{route.id}"' in index
         if route.spec["tags"] == ["jobs"] or route.body:  # the rest are the same, with less
             assert "curl -sS" in http.get(f"/reference/{route.id}").text, route.id
