@@ -13,6 +13,9 @@ import typer
 from app.formats.messages import plain as plain
 
 Json = Annotated[bool, typer.Option("--json", help="Print the server's answer as JSON.")]
+Preview = Annotated[
+    bool, typer.Option("--preview", "--dry-run", help="Say what would happen, and change nothing.")
+]
 
 SIMULATED = "simulated"
 

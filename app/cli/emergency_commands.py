@@ -1,4 +1,4 @@
-"""`emergencies` and `inbox`."""
+"""`emergencies`."""
 
 from typing import Annotated
 
@@ -26,21 +26,6 @@ def register(cli: typer.Typer) -> None:
     for command in (ask, show, preview, approve, decline, withdraw, end, allowance):
         group.command()(command)
     cli.add_typer(group, name="emergencies")
-    cli.command()(inbox)
-
-
-def inbox(as_json: Json = False) -> None:
-    """List what waits for your answer: emergencies, proposals, and requests to join or to store."""
-
-    def write(page: Body) -> None:
-        rows = [
-            {"KIND": each["kind"], "ID": each["id"], "FROM": each["asked_by"]}
-            | {"DUE": brief_moment(each["due_at"]), "WHAT": each["title"]}
-            for each in page["items"]
-        ]
-        display.table(rows, empty="Nothing waits for you.", right={"ID"}, elastic={"WHAT"})
-
-    print_list(connect(), "/inbox", write, as_json, False)
 
 
 def list_emergencies(context: typer.Context, as_json: Json = False) -> None:

@@ -12,14 +12,10 @@ import typer
 
 from app.cli import display, inputs, site_commands
 from app.cli.client import Body, Client, connect, path
-from app.cli.display import Json
+from app.cli.display import Json, Preview
 from app.cli.operation_commands import progress_bar, wait_for
 from app.client.errors import Failure
 from app.formats.units import plural
-
-Preview = Annotated[
-    bool, typer.Option("--preview", "--dry-run", help="Say what would happen, and change nothing.")
-]
 
 _PIECE_BYTES = 4 << 20
 _OUTAGE_S = 60

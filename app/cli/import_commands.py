@@ -1,14 +1,13 @@
-"""`import`."""
+"""`import`, with its `storage` and `roster`."""
 
 import gzip
 from typing import Annotated
 
 import typer
 
-from app.cli import directory_commands, display, history_commands, inputs
+from app.cli import display, history_commands, inputs
 from app.cli.client import Body, connect
-from app.cli.display import Json
-from app.cli.history_commands import Preview
+from app.cli.display import Json, Preview
 from app.client.errors import Failure
 from app.formats.sizes import human_size
 from app.formats.units import plural
@@ -23,7 +22,7 @@ _MAX_SHOWN = 20
 def register(cli: typer.Typer) -> None:
     group = typer.Typer(help="Bring in files from other systems.", no_args_is_help=True)
     group.command()(storage)
-    group.command()(directory_commands.roster)
+    group.command()(roster)
     history_commands.register(group)
     cli.add_typer(group, name="import")
 
@@ -50,7 +49,28 @@ def storage(
     query |= {"quota_type": quota_type, "dry_run": str(preview).lower()}
     data, client = _packed(file), connect()
     done = client.body_of(client.send("POST", "/storage/imports", query=query, body=data))
-    (display.print_json if as_json else _show)(done)
+    (display.print_json if as_json else _show_readings)(done)
+    return 0 if done["imported"] or done["unchanged"] else 1
+
+
+def roster(
+    file: File,
+    sign_in: Annotated[
+        str | None, typer.Option(help="oidc or ldap: new users sign in there, by the same name.")
+    ] = None,
+    preview: Preview = False,
+    as_json: Json = False,
+) -> int:
+    """Add and update users, and their labs, from CSV or xlsx.
+
+    The status is 1 if no line could be used.
+    """
+    data = inputs.read_bytes(file, _MAX_SENT_BYTES + 1)
+    if len(data) > _MAX_SENT_BYTES:
+        raise Failure(f"{file} is over {_MAX_SENT_BYTES >> 20} MiB. Split it.")
+    client, query = connect(timeout_s=900), {"sign_in": sign_in, "dry_run": str(preview).lower()}
+    done = client.body_of(client.send("POST", "/roster", query=query, body=data))
+    (display.print_json if as_json else _show_roster)(done)
     return 0 if done["imported"] or done["unchanged"] else 1
 
 
@@ -64,7 +84,7 @@ def _packed(name: str) -> bytes:
     return data
 
 
-def _show(done: Body) -> None:
+def _show_readings(done: Body) -> None:
     if done["dry_run"]:
         rows = [
             {
@@ -88,5 +108,19 @@ def _show(done: Body) -> None:
         display.say(f"Of no lab: {', '.join(unowned[:_MAX_SHOWN])}{more}")
     for note in done["notes"]:
         display.say(note)
+    for row in done["rejected"]:
+        display.note(f"line {row['line']}: {row['cause']}")
+
+
+def _show_roster(done: Body) -> None:
+    for each in done["changes"]:
+        what = f"{each['action']} {each['user']}: {'; '.join(each['changes'])}"
+        display.say(what.removesuffix(": "))
+    for note in done["notes"]:
+        display.say(note)
+    display.say(
+        f"{'Would import' if done['dry_run'] else 'Imported'} {plural(done['imported'], 'line')}: "
+        f"{done['unchanged']:,} unchanged, {len(done['rejected']):,} rejected."
+    )
     for row in done["rejected"]:
         display.note(f"line {row['line']}: {row['cause']}")

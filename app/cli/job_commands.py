@@ -1,10 +1,10 @@
-"""`jobs`, `show`, `output`, `hold`, `release`, `cancel`, `retry` and `checkpoint`."""
+"""`jobs`, `show`, `output`, and what is done to a job, from `hold` to `checkpoint`."""
 
 from typing import Annotated
 
 import typer
 
-from app.cli import display, following, inputs, job_views, process_commands
+from app.cli import display, following, inputs, job_views
 from app.cli.client import Body, connect, path
 from app.cli.display import Json
 from app.cli.several import for_each
@@ -17,9 +17,8 @@ Ids = Annotated[
 
 
 def register(cli: typer.Typer) -> None:
-    for command in (jobs, show, output, hold, release, cancel, requeue, retry, checkpoint):
+    for command in (jobs, show, output, hold, release, cancel, requeue, retry, again, checkpoint):
         cli.command()(command)
-    process_commands.register(cli)
 
 
 def jobs(
@@ -134,6 +133,23 @@ def retry(ids: Ids, as_json: Json = False) -> None:
     client = connect()
     names = inputs.listed(ids) or ids
     for_each(names, lambda name: client.post(path("jobs", name, "retry")), report, as_json=as_json)
+
+
+def again(
+    job: Annotated[str, typer.Argument(metavar="ID", help="An array's id stands for its tasks.")],
+    corrected: Annotated[
+        bool, typer.Option("--corrected", help="With more of the time or memory it ran out of.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run one of your jobs again, as a new job."""
+    client, route = connect(), path("jobs", job, "again")
+    notes = client.get(route, corrected=True)["notes"] if corrected else []
+    made = client.post(route, {"corrected": corrected})
+    for note in notes:
+        display.note(note)
+    display.warn(made["warnings"])
+    display.answer(made, job_views.submitted(made), as_json=as_json)
 
 
 def checkpoint(

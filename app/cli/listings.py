@@ -8,11 +8,24 @@ import typer
 
 from app.cli import display
 from app.cli.client import Body, Client
+from app.cli.display import Json
 from app.client.errors import Failure
 
 Csv = Annotated[bool, typer.Option("--csv", help="Print all of it as CSV.")]
 Start = Annotated[str | None, typer.Option(help="A date or time, such as 2026-03-01.")]
 End = Annotated[str | None, typer.Option(help="The first one that is left out.")]
+
+
+def group(summary: str, by_default: Callable[[bool], None]) -> typer.Typer:
+    """A group of commands that, named with none of them, prints a list."""
+
+    def alone(context: typer.Context, as_json: Json = False) -> None:
+        if context.invoked_subcommand is None:
+            by_default(as_json)
+        elif as_json:
+            raise typer.BadParameter(f"put --json after {context.invoked_subcommand}.")
+
+    return typer.Typer(help=summary, callback=alone, invoke_without_command=True)
 
 
 def print_list(

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import display, inputs
+from app.cli import display, inputs, listings
 from app.cli.client import Body, connect, given, path
 from app.cli.display import Json, moment
 from app.formats.units import parse_duration
@@ -13,19 +13,13 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
 def register(cli: typer.Typer) -> None:
-    group = typer.Typer(help="List, add and end reservations and maintenance windows.")
-    group.callback(invoke_without_command=True)(_list_by_default)
+    group = listings.group(
+        "List, add and end reservations and maintenance windows.", list_reservations
+    )
     group.command("list")(list_reservations)
     group.command()(add)
     group.command()(end)
     cli.add_typer(group, name="reservations")
-
-
-def _list_by_default(context: typer.Context, as_json: Json = False) -> None:
-    if context.invoked_subcommand is None:
-        list_reservations(as_json)
-    elif as_json:
-        raise typer.BadParameter(f"put --json after {context.invoked_subcommand}.")
 
 
 def list_reservations(as_json: Json = False) -> None:

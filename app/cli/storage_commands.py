@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import display, inputs, storage_views, tier_commands
+from app.cli import display, inputs, listings, storage_views, tier_commands
 from app.cli.client import Body, connect, given, path
 from app.cli.display import Json
 from app.cli.listings import Csv, End, Start, print_list
@@ -22,8 +22,7 @@ Note = Annotated[str | None, typer.Option(help="A note to the PI.")]
 
 
 def register(cli: typer.Typer) -> None:
-    group = typer.Typer(help="Show, ask for and allocate storage. See also `import storage`.")
-    group.callback(invoke_without_command=True)(_labs_by_default)
+    group = listings.group("Show, ask for and allocate storage. See also `import storage`.", labs)
     for command in (
         *(labs, paths, charges, request, requests, withdraw, approve, refuse),
         *(allocations, allocate, end, undo, unowned, link, readings, forget),
@@ -31,13 +30,6 @@ def register(cli: typer.Typer) -> None:
         group.command()(command)
     tier_commands.register(group)
     cli.add_typer(group, name="storage")
-
-
-def _labs_by_default(context: typer.Context, as_json: Json = False) -> None:
-    if context.invoked_subcommand is None:
-        labs(as_json)
-    elif as_json:
-        raise typer.BadParameter(f"put --json after {context.invoked_subcommand}.")
 
 
 def labs(as_json: Json = False, as_csv: Csv = False) -> None:

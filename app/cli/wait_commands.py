@@ -1,4 +1,4 @@
-"""`wait`, `events` and `completion`."""
+"""`wait` and `events`."""
 
 import json
 import time
@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import completion, display, following, inputs
+from app.cli import display, following, inputs
 from app.cli.client import Body, Client, connect
 from app.cli.display import Json
 from app.cli.job_commands import Ids
@@ -29,7 +29,6 @@ class Milestone(StrEnum):
 def register(cli: typer.Typer) -> None:
     for command in (wait, events):
         cli.command()(command)
-    completion.register(cli)
 
 
 def wait(
