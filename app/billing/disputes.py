@@ -13,9 +13,10 @@ from app.identity import accounts as account_service
 from app.identity import audit
 from app.identity.caller import Caller
 from app.identity.models import accounts
+from app.platform import paging
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
-from app.platform.schemas import Page, number_cursor, page_of
+from app.platform.schemas import Page
 
 _MOST_OPEN = 50
 _EVERY = select(
@@ -32,18 +33,13 @@ def list_disputes(
     invoice: str | None = None,
     state: DisputeState | None = None,
 ) -> Page[DisputeView]:
-    """Newest first."""
     seen = references.visible(tx, caller).with_only_columns(invoices.c.id).correlate(None)
     query = _EVERY.where(disputes.c.invoice_id.in_(seen))
     if invoice:
         query = query.where(disputes.c.invoice_id == references.find(tx, caller, invoice).id)
     if state:
         query = query.where(disputes.c.state == state)
-    if cursor:
-        query = query.where(disputes.c.id < number_cursor(cursor))
-    found = tx.run(query.order_by(disputes.c.id.desc()).limit(limit + 1)).all()
-    rows, following = page_of(found, limit, lambda row: row.id)
-    return Page(items=[_view(row) for row in rows], next=following)
+    return paging.newest_first(tx, query, disputes.c.id, limit, cursor, _view)
 
 
 def require_any_pi(tx: Tx, caller: Caller) -> None:

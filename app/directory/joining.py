@@ -12,9 +12,10 @@ from app.identity import audit, members, standing
 from app.identity.caller import Caller
 from app.identity.models import Account, accounts, users
 from app.identity.schemas import MemberChange
+from app.platform import paging
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Forbidden, NotFound
-from app.platform.schemas import Page, number_cursor, page_of
+from app.platform.schemas import Page
 
 MAX_WAITING = 5
 MAX_A_DAY = 20
@@ -68,15 +69,14 @@ def list_requests(
     state: JoinState | None = None,
     mine: bool = False,
 ) -> Page[JoinRequestView]:
-    query = _visible(tx, caller).order_by(join_requests.c.id.desc()).limit(limit + 1)
+    query = _visible(tx, caller)
     if state:
         query = query.where(join_requests.c.state == state)
     if mine:
         query = query.where(join_requests.c.user_id == caller.id)
-    if cursor:
-        query = query.where(join_requests.c.id < number_cursor(cursor))
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[JoinRequestView(**row._mapping) for row in rows], next=following)
+    return paging.newest_first(
+        tx, query, join_requests.c.id, limit, cursor, lambda row: JoinRequestView(**row._mapping)
+    )
 
 
 def awaiting(tx: Tx, caller: Caller) -> list[JoinRequestView]:

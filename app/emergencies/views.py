@@ -11,10 +11,10 @@ from app.identity import accounts as account_service
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
 from app.jobs.models import attempts, jobs
-from app.platform import database
+from app.platform import database, paging
 from app.platform.database import Tx
 from app.platform.errors import NotFound
-from app.platform.schemas import Page, number_cursor, page_of
+from app.platform.schemas import Page
 from app.policy.models import emergencies
 from app.scheduling.models import emergency_effects
 
@@ -40,13 +40,10 @@ def list_emergencies(
     tx: Tx, caller: Caller, limit: int, cursor: str | None = None, among: Collection[State] = ()
 ) -> Page[EmergencyView]:
     """Newest first. With `among`, only those in these states."""
-    query = _visible(tx, caller).order_by(_e.id.desc()).limit(limit + 1)
+    query = _visible(tx, caller)
     if among:
         query = query.where(or_(*(_in_state(each, tx.now) for each in among)))
-    if cursor:
-        query = query.where(_e.id < number_cursor(cursor))
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[_view(tx, caller, row) for row in rows], next=following)
+    return paging.newest_first(tx, query, _e.id, limit, cursor, lambda row: _view(tx, caller, row))
 
 
 def awaiting(tx: Tx, caller: Caller) -> list[EmergencyView]:

@@ -8,10 +8,11 @@ from app.files.schemas import NewUpload, UploadedFile, UploadView
 from app.identity.caller import Caller
 from app.jobs import states
 from app.jobs.models import jobs
+from app.platform import paging
 from app.platform.blobs import Blobs
 from app.platform.database import Database, Record, Tx
 from app.platform.errors import Conflict, NotFound, TooLarge
-from app.platform.schemas import Page, number_cursor, page_of
+from app.platform.schemas import Page
 from app.protocol import Entry, FileAnswer
 
 MAX_UPLOADS = 5000
@@ -54,11 +55,10 @@ def receive(
 def list_uploads(
     tx: Tx, blobs: Blobs, caller: Caller, limit: int, cursor: str | None
 ) -> Page[UploadView]:
-    query = kept.BRIEFLY.where(*_of(caller)).order_by(bundles.c.id.desc()).limit(limit + 1)
-    if cursor:
-        query = query.where(bundles.c.id < number_cursor(cursor))
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[_view(blobs, row) for row in rows], next=following)
+    query = kept.BRIEFLY.where(*_of(caller))
+    return paging.newest_first(
+        tx, query, bundles.c.id, limit, cursor, lambda row: _view(blobs, row)
+    )
 
 
 def remove(tx: Tx, caller: Caller, upload_id: int) -> list[str]:

@@ -15,6 +15,7 @@ from app.imports.schemas import MAX_FILE_BYTES, ImportView, NewImport, Options, 
 from app.inventory import site
 from app.operations import queue
 from app.operations.models import operations
+from app.platform import paging
 from app.platform.blobs import Blobs
 from app.platform.database import Database, Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound, Refusal, TooLarge
@@ -96,13 +97,10 @@ def get_import(tx: Tx, blobs: Blobs, caller: Caller, import_id: int) -> ImportVi
 def list_imports(
     tx: Tx, blobs: Blobs, caller: Caller, limit: int, cursor: str | None = None
 ) -> Page[ImportView]:
-    """Newest first."""
     caller.require_admin("see imports")
-    query = select(imports).order_by(imports.c.id.desc()).limit(limit + 1)
-    if cursor:
-        query = query.where(imports.c.id < number_cursor(cursor))
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[_view(tx, blobs, row) for row in rows], next=following)
+    return paging.newest_first(
+        tx, select(imports), imports.c.id, limit, cursor, lambda row: _view(tx, blobs, row)
+    )
 
 
 def list_rejected(

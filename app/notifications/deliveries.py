@@ -12,9 +12,10 @@ from app.notifications.kinds import TEST
 from app.notifications.models import LOCK, deliveries, notifications
 from app.notifications.posting import Message
 from app.notifications.schemas import DeliveryState, DeliveryView, TrialMessage
+from app.platform import paging
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, NotFound, Throttled
-from app.platform.schemas import Page, number_cursor, page_of
+from app.platform.schemas import Page
 from app.platform.wakeups import NOTIFY
 
 MAX_TESTS = 10
@@ -44,17 +45,12 @@ def list_deliveries(
     state: DeliveryState | None = None,
     everyone: bool = False,
 ) -> Page[DeliveryView]:
-    """Newest first."""
     if everyone:
         caller.require_admin("see everyone's deliveries")
     query = _ROWS if everyone else _ROWS.where(_d.user_id == caller.id)
     if state:
         query = query.where(IN_STATE[state])
-    if cursor:
-        query = query.where(_d.id < number_cursor(cursor))
-    found = tx.run(query.order_by(_d.id.desc()).limit(limit + 1)).all()
-    rows, following = page_of(found, limit, lambda row: row.id)
-    return Page(items=[_view(row) for row in rows], next=following)
+    return paging.newest_first(tx, query, _d.id, limit, cursor, _view)
 
 
 def get(tx: Tx, caller: Caller, number: int) -> DeliveryView:

@@ -5,9 +5,10 @@ from sqlalchemy import bindparam, func, select, update
 from app.identity.caller import Caller
 from app.notifications.models import notifications
 from app.notifications.schemas import NotificationView, Reading, Unread
+from app.platform import paging
 from app.platform.database import Tx
 from app.platform.errors import NotFound
-from app.platform.schemas import MAX_LIMIT, Page, number_cursor, page_of
+from app.platform.schemas import MAX_LIMIT, Page
 
 _n = notifications.c
 _UNREAD = select(func.count()).select_from(
@@ -22,13 +23,10 @@ def unread_count(tx: Tx, user_id: int) -> int:
 def list_notifications(
     tx: Tx, caller: Caller, limit: int, cursor: str | None = None, *, unread: bool = False
 ) -> Page[NotificationView]:
-    """Newest first."""
     query = select(notifications).where(_n.user_id == caller.id, _n.unread if unread else _n.listed)
-    if cursor:
-        query = query.where(_n.id < number_cursor(cursor))
-    found = tx.run(query.order_by(_n.id.desc()).limit(limit + 1)).all()
-    rows, following = page_of(found, limit, lambda row: row.id)
-    return Page(items=[NotificationView(**row._mapping) for row in rows], next=following)
+    return paging.newest_first(
+        tx, query, _n.id, limit, cursor, lambda row: NotificationView(**row._mapping)
+    )
 
 
 def mark_read(tx: Tx, caller: Caller, which: Reading) -> Unread:

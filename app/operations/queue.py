@@ -11,19 +11,18 @@ from app.identity.caller import Caller
 from app.identity.models import users
 from app.operations.models import operations
 from app.operations.schemas import OperationView
+from app.platform import paging
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, NotFound, Throttled
-from app.platform.schemas import Page, number_cursor, page_of
+from app.platform.schemas import Page
 from app.platform.wakeups import BULK
 
 LOCK = "operations"
 LEASE = timedelta(seconds=30)
 MAX_LIVE_EACH = 20
 
-_ALL = (
-    select(operations, users.c.name.label("user"))
-    .outerjoin(users, users.c.id == operations.c.user_id)
-    .order_by(operations.c.id.desc())
+_ALL = select(operations, users.c.name.label("user")).outerjoin(
+    users, users.c.id == operations.c.user_id
 )
 
 
@@ -67,13 +66,12 @@ def get_operation(tx: Tx, caller: Caller, operation_id: int) -> OperationView:
 def list_operations(
     tx: Tx, caller: Caller, limit: int, cursor: str | None = None, kind: str | None = None
 ) -> Page[OperationView]:
-    query = _visible(caller).limit(limit + 1)
-    if cursor:
-        query = query.where(operations.c.id < number_cursor(cursor))
+    query = _visible(caller)
     if kind:
         query = query.where(operations.c.kind == kind)
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[OperationView(**row._mapping) for row in rows], next=following)
+    return paging.newest_first(
+        tx, query, operations.c.id, limit, cursor, lambda row: OperationView(**row._mapping)
+    )
 
 
 def cancel(tx: Tx, caller: Caller, operation_id: int) -> OperationView:

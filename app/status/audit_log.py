@@ -10,8 +10,9 @@ from sqlalchemy import or_, select
 from app.identity.caller import Caller
 from app.identity.models import audit_entries
 from app.identity.schemas import AuditView
+from app.platform import paging
 from app.platform.database import Database, Tx
-from app.platform.schemas import MAX_LIMIT, Page, number_cursor, page_of
+from app.platform.schemas import MAX_LIMIT, Page
 from app.status.schemas import AuditFilter
 
 _entry = audit_entries.c
@@ -31,11 +32,8 @@ class AuditRow(BaseModel):
 def search(
     tx: Tx, caller: Caller, chosen: AuditFilter, limit: int, cursor: str | None = None
 ) -> Page[AuditView]:
-    """Newest first."""
     caller.require_admin("read the audit log")
-    query = select(audit_entries).order_by(_entry.id.desc()).limit(limit + 1)
-    if cursor:
-        query = query.where(_entry.id < number_cursor(cursor))
+    query = select(audit_entries)
     if chosen.actor:
         query = query.where(_entry.actor == chosen.actor)
     if chosen.action:
@@ -47,8 +45,9 @@ def search(
         query = query.where(_entry.at >= chosen.start)
     if chosen.end:
         query = query.where(_entry.at < chosen.end)
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[AuditView(**row._mapping) for row in rows], next=following)
+    return paging.newest_first(
+        tx, query, _entry.id, limit, cursor, lambda row: AuditView(**row._mapping)
+    )
 
 
 def actions(tx: Tx, caller: Caller) -> list[str]:

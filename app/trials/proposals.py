@@ -16,9 +16,10 @@ from app.identity.caller import OPERATOR, Caller
 from app.identity.models import users
 from app.inventory import site
 from app.jobs.models import jobs
+from app.platform import paging
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
-from app.platform.schemas import MAX_LIMIT, Page, number_cursor, page_of
+from app.platform.schemas import MAX_LIMIT, Page
 from app.policy import versions
 from app.trials import terms, trials
 from app.trials.models import proposal_events, proposals
@@ -143,13 +144,10 @@ def list_proposals(
     tx: Tx, caller: Caller, limit: int, cursor: str | None, trial_id: int | None = None
 ) -> Page[ProposalSummary]:
     trials.require_member(caller)
-    query = _ALL.order_by(proposals.c.id.desc()).limit(limit + 1)
-    if cursor:
-        query = query.where(proposals.c.id < number_cursor(cursor))
-    if trial_id:
-        query = query.where(proposals.c.trial_id == trial_id)
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[ProposalSummary(**row._mapping) for row in rows], next=following)
+    query = _ALL.where(proposals.c.trial_id == trial_id) if trial_id else _ALL
+    return paging.newest_first(
+        tx, query, proposals.c.id, limit, cursor, lambda row: ProposalSummary(**row._mapping)
+    )
 
 
 def awaiting(tx: Tx, caller: Caller) -> list[ProposalSummary]:

@@ -8,9 +8,10 @@ from app.identity import audit
 from app.identity.caller import Caller
 from app.operations import queue
 from app.operations.models import operations
+from app.platform import paging
 from app.platform.database import Database, Record, Tx
 from app.platform.errors import Conflict, Forbidden, NotFound
-from app.platform.schemas import Page, number_cursor, page_of
+from app.platform.schemas import Page
 from app.policy import versions
 from app.trials import trying
 from app.trials.models import trials
@@ -64,11 +65,9 @@ def result_of(trial: TrialView) -> Result:
 
 def list_trials(tx: Tx, caller: Caller, limit: int, cursor: str | None) -> Page[TrialSummary]:
     require_member(caller)
-    query = _SUMMARIES.order_by(trials.c.id.desc()).limit(limit + 1)
-    if cursor:
-        query = query.where(trials.c.id < number_cursor(cursor))
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
-    return Page(items=[TrialSummary(**_summary(tx, row)) for row in rows], next=following)
+    return paging.newest_first(
+        tx, _SUMMARIES, trials.c.id, limit, cursor, lambda row: TrialSummary(**_summary(tx, row))
+    )
 
 
 def rows(result: Result) -> list[Row]:
