@@ -4,9 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from app.emergencies.schemas import EmergencyView, Narrowing
 from app.engine.model import Grant
-from app.formats.errors import FormatError
-from app.formats.moments import parse_moment
-from app.inventory import catalog
+from app.inventory import catalog, site
 from app.platform.database import Tx
 from app.platform.errors import Invalid
 
@@ -16,20 +14,15 @@ MAX_NOTICE = timedelta(days=366)
 
 def window(tx: Tx, starts_at: str | datetime, ends_at: str | datetime) -> tuple[datetime, datetime]:
     """It starts no earlier than now."""
-    site = catalog.load(tx)
 
     def moment(given: str | datetime, field: str) -> datetime:
-        if isinstance(given, datetime):
-            return given
-        try:
-            return parse_moment(given, tx.now.astimezone(site.zone)).astimezone(UTC)
-        except FormatError as error:
-            raise Invalid(str(error), field=field) from None
+        return given if isinstance(given, datetime) else site.read_moment(tx, given, field)
 
     start, end = max(moment(starts_at, "starts_at"), tx.now), moment(ends_at, "ends_at")
     if end <= start:
         what = "which is in the past" if end <= tx.now else "before it starts"
-        raise Invalid(f"It would end at {site.moment(end.timestamp())}, {what}.", field="ends_at")
+        when = catalog.load(tx).moment(end.timestamp())
+        raise Invalid(f"It would end at {when}, {what}.", field="ends_at")
     if start - tx.now > MAX_NOTICE:
         raise Invalid("It must start within a year.", field="starts_at")
     if end - start > MAX_WINDOW:

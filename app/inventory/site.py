@@ -1,7 +1,10 @@
 """The site's own settings."""
 
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from app.formats.errors import FormatError
+from app.formats.moments import parse_moment
 from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory import catalog
@@ -9,7 +12,7 @@ from app.inventory.models import Site
 from app.inventory.schemas import SiteSpec
 from app.platform import counters
 from app.platform.database import Tx
-from app.platform.errors import Conflict, Unavailable
+from app.platform.errors import Conflict, Invalid, Unavailable
 
 INVOICE_NUMBER = "invoice"
 """The counter that numbers invoices."""
@@ -27,6 +30,14 @@ def get_site(tx: Tx) -> Site:
 
 def zone(tx: Tx) -> ZoneInfo:
     return catalog.load(tx).zone
+
+
+def read_moment(tx: Tx, text: str, field: str) -> datetime:
+    """A time as people type it. Without an offset it is in the site's zone."""
+    try:
+        return parse_moment(text, tx.now.astimezone(zone(tx))).astimezone(UTC)
+    except FormatError as error:
+        raise Invalid(str(error), field=field) from None
 
 
 def create_site(tx: Tx, *, demo: bool) -> None:

@@ -2,12 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 
 from fastapi import APIRouter, Request, Response
 
-from app.formats.errors import FormatError
-from app.formats.moments import parse_moment
 from app.identity import accounts, standing, tokens, users
 from app.identity.caller import Caller
 from app.identity.schemas import AccountChange, AccountView, SignInLink, UserSpec
@@ -16,7 +13,6 @@ from app.pages.access import Who
 from app.pages.forms import Form, Posted
 from app.pages.rendering import redirect, render
 from app.platform.database import Database, Tx
-from app.platform.errors import Invalid
 from app.web.context import Db, base_url
 
 router = APIRouter(prefix="/people")
@@ -56,18 +52,12 @@ def set_standing(request: Request, caller: Who, db: Db, form: Posted) -> Respons
     """Suspends an account or lets it run again, and sets or clears its expiry."""
     caller.require_admin("change accounts")
     with form.checking("expires_at"), db.write() as tx:
-        expires_at = _expiry(tx, form["expires_at"].strip())
+        typed = form["expires_at"].strip()
+        expires_at = site.read_moment(tx, typed, "expires_at") if typed else None
         change = AccountChange(suspended=bool(form["suspended"]), expires_at=expires_at)
         accounts.change_account(tx, caller, form["account"], change)
         return redirect("/people#accounts")
     return _page(request, caller, db, form)
-
-
-def _expiry(tx: Tx, text: str) -> datetime | None:
-    try:
-        return parse_moment(text, tx.now.astimezone(site.zone(tx))) if text else None
-    except FormatError as error:
-        raise Invalid(str(error), field="expires_at") from None
 
 
 def _standing_form(tx: Tx, name: str) -> Form:

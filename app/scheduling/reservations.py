@@ -1,14 +1,12 @@
 """Reservations and maintenance windows: whole nodes, kept for some people or for nobody."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, func, select
 
 from app.formats import hostlist, units
-from app.formats.errors import FormatError
-from app.formats.moments import parse_moment
 from app.identity import accounts, audit, standing, users
 from app.identity.caller import Caller
 from app.identity.models import accounts as account_rows
@@ -19,6 +17,7 @@ from app.inventory.catalog import Catalog
 from app.inventory.models import reservations
 from app.inventory.nodes import QUEUE_LOCK
 from app.inventory.schemas import HostList, Seconds
+from app.inventory.site import read_moment
 from app.jobs import lookup, states
 from app.jobs.models import jobs
 from app.platform import outbox
@@ -132,16 +131,13 @@ def _view(tx: Tx, row: Record) -> ReservationView:
 
 
 def _span(tx: Tx, site: Catalog, new: NewReservation) -> tuple[datetime, datetime]:
-    def moment(field: str) -> datetime:
-        try:
-            return parse_moment(getattr(new, field), tx.now.astimezone(site.zone)).astimezone(UTC)
-        except FormatError as error:
-            raise Invalid(str(error), field=field) from None
-
     if bool(new.ends_at) == bool(new.duration_s):
         raise Invalid("Give either its end or its duration.", field="ends_at")
-    start = moment("starts_at")
-    end = moment("ends_at") if new.ends_at else start + timedelta(seconds=new.duration_s or 0)
+    start = read_moment(tx, new.starts_at, "starts_at")
+    if new.ends_at:
+        end = read_moment(tx, new.ends_at, "ends_at")
+    else:
+        end = start + timedelta(seconds=new.duration_s or 0)
     if end <= max(start, tx.now):
         what = "before it starts" if end <= start else "which is in the past"
         raise Invalid(f"It would end at {site.moment(end.timestamp())}, {what}.", field="ends_at")

@@ -1,12 +1,9 @@
 """Notices that admins put at the top of every page."""
 
-from datetime import UTC, datetime
 from typing import get_args
 
 from sqlalchemy import or_, select, update
 
-from app.formats.errors import FormatError
-from app.formats.moments import parse_moment
 from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory import site
@@ -34,8 +31,8 @@ def list_announcements(tx: Tx, caller: Caller) -> list[AnnouncementView]:
 def create(tx: Tx, caller: Caller, new: NewAnnouncement) -> AnnouncementView:
     caller.require_admin("make announcements")
     tx.lock(_NAME)
-    since = _moment(tx, new.shown_from, "shown_from")
-    until = _moment(tx, new.shown_until, "shown_until") if new.shown_until else None
+    since = site.read_moment(tx, new.shown_from, "shown_from")
+    until = site.read_moment(tx, new.shown_until, "shown_until") if new.shown_until else None
     if until and until <= max(since, tx.now):
         message = "It would never be shown. Give an end that is after its start, and still to come."
         raise Invalid(message, field="shown_until")
@@ -74,10 +71,3 @@ def _read(tx: Tx) -> list[AnnouncementView]:
     query = select(announcements).where(or_(until.is_(None), until > tx.now))
     rows = tx.run(query.order_by(announcements.c.shown_from, announcements.c.id))
     return [AnnouncementView(**row._mapping) for row in rows]
-
-
-def _moment(tx: Tx, text: str, field: str) -> datetime:
-    try:
-        return parse_moment(text, tx.now.astimezone(site.zone(tx))).astimezone(UTC)
-    except FormatError as error:
-        raise Invalid(str(error), field=field) from None
