@@ -18,7 +18,7 @@ from app.inventory import slurm_link
 from app.inventory.boots import usual_reboot_s
 from app.inventory.models import Partition, Site, nodes, partition_nodes, partitions, reservations
 from app.inventory.schemas import NodeSpec
-from app.platform import counters
+from app.platform import counters, outbox
 from app.platform.database import Record, Tx, chunks
 from app.platform.isolation import isolating, readable_rows
 
@@ -70,6 +70,12 @@ def slug(text: str) -> str:
 
 def changed(tx: Tx) -> None:
     counters.outdate(tx, "inventory")
+
+
+def replan(tx: Tx) -> None:
+    """For a change of partitions or reservations, which the scheduler must read again too."""
+    changed(tx)
+    outbox.post(tx, "site")
 
 
 def load(tx: Tx) -> Catalog:

@@ -13,7 +13,6 @@ from app.inventory import catalog, slurm_link
 from app.inventory import nodes as node_service
 from app.inventory.models import Partition, nodes, partition_nodes, partitions
 from app.inventory.schemas import PartitionChange, PartitionSpec
-from app.platform import outbox
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Invalid, NotFound, suggest
 
@@ -74,7 +73,7 @@ def remove_partition(tx: Tx, caller: Caller, name: str) -> None:
     tx.run(delete(partition_nodes).where(partition_nodes.c.partition_id == partition.id))
     tx.delete(partition)
     audit.record(tx, caller, "partition.remove", name)
-    _changed(tx)
+    catalog.replan(tx)
 
 
 def _save(tx: Tx, partition: Partition, change: PartitionChange) -> None:
@@ -113,7 +112,7 @@ def _save(tx: Tx, partition: Partition, change: PartitionChange) -> None:
         )
         if rows := [{"partition_id": partition.id, "node_id": row.id} for row in found.values()]:
             tx.run(tx.upsert(partition_nodes).on_conflict_do_nothing(), rows)
-    _changed(tx)
+    catalog.replan(tx)
 
 
 def _wishes(tx: Tx, partition: Partition, given: dict[str, Any]) -> dict[str, Any] | None:
@@ -127,8 +126,3 @@ def _wishes(tx: Tx, partition: Partition, given: dict[str, Any]) -> dict[str, An
         wanted["nodes"] = hostlist.fold(hostlist.expand(wanted["nodes"]))
     usual = present or PartitionChange()
     return {name: value for name, value in wanted.items() if value != getattr(usual, name)} or None
-
-
-def _changed(tx: Tx) -> None:
-    catalog.changed(tx)
-    outbox.post(tx, "site")

@@ -20,7 +20,6 @@ from app.inventory.schemas import HostList, Seconds
 from app.inventory.site import read_moment
 from app.jobs import lookup, states
 from app.jobs.models import jobs
-from app.platform import outbox
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound, suggest
 from app.platform.isolation import isolating, readable_rows
@@ -97,7 +96,7 @@ def create(tx: Tx, caller: Caller, new: NewReservation) -> ReservationView:
         starts_at=str(start),
         ends_at=str(end),
     )
-    _changed(tx)
+    catalog.replan(tx)
     return _view(tx, _require(tx, new.name)).model_copy(update={"warnings": warnings})
 
 
@@ -111,7 +110,7 @@ def end(tx: Tx, caller: Caller, name: str) -> None:
     else:
         tx.run(delete(reservations).where(reservations.c.id == row.id))
     audit.record(tx, caller, "reservation.end", name)
-    _changed(tx)
+    catalog.replan(tx)
 
 
 def _ahead(tx: Tx) -> list[Record]:
@@ -210,8 +209,3 @@ def _overrunning(tx: Tx, names: set[str], start: datetime) -> list[str]:
         f"{units.plural(len(late), 'running job')} may not have ended by then, and will not be "
         f"stopped: {', '.join(labels.scalars())}{', …' if late[10:] else '.'}"
     ]
-
-
-def _changed(tx: Tx) -> None:
-    catalog.changed(tx)
-    outbox.post(tx, "site")

@@ -71,8 +71,7 @@ def difference(tx: Tx, caller: Caller) -> Difference:
 class _Books:
     def __init__(self, tx: Tx, theirs: Mapping[str, Any], cluster: str) -> None:
         self._theirs, self._cluster = theirs, f"cluster={cluster}"
-        mapped = select(users.c.name, users.c.unix_name).where(users.c.unix_name.is_not(None))
-        self._unix: dict[str, str] = {row.name: row.unix_name for row in tx.run(mapped)}
+        self._unix = _unix_names(tx)
         every = {each.name: each for each in accounts.list_accounts(tx) if not each.closed}
         lines = standing.load(tx)
         # A lab in which nobody has a Unix account has no business in Slurm.
@@ -155,6 +154,11 @@ class _Books:
         return [*_SACCTMGR, "modify", holder.kind, "where", *where, "set", *assignments]
 
 
+def _unix_names(tx: Tx) -> dict[str, str]:
+    mapped = select(users.c.name, users.c.unix_name).where(users.c.unix_name.is_not(None))
+    return {row.name: row.unix_name for row in tx.run(mapped)}
+
+
 def _holder_of(limit: Limit) -> _Holder | None:
     """None if Slurm has no place for such a limit."""
     match limit.user, limit.account, limit.qos, limit.partition:
@@ -198,8 +202,7 @@ def _windows(tx: Tx, boosts: list[int], in_slurm: Mapping[str, object]) -> Itera
     """Reservations, maintenance and emergencies on Slurm's nodes."""
     site, present = catalog.load(tx), dict(slurm_link.fact(tx, "reservations"))
     theirs = {name for name, node in site.nodes.items() if node.slurm}
-    mapped = select(users.c.name, users.c.unix_name).where(users.c.unix_name.is_not(None))
-    unix = {row.name: row.unix_name for row in tx.run(mapped)}
+    unix = _unix_names(tx)
 
     def holders(names: frozenset[str], labs: frozenset[str]) -> list[str]:
         below = [n for n, each in standing.load(tx).items() if each.is_in(labs) and n in in_slurm]

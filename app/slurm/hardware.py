@@ -16,7 +16,6 @@ from app.inventory import nodes as node_service
 from app.inventory.models import Partition, nodes, partition_nodes, partitions
 from app.inventory.schemas import NodeSpec
 from app.inventory.slurm_link import SLURM
-from app.platform import outbox
 from app.platform.database import Record, Tx
 from app.platform.errors import Refusal
 from app.platform.isolation import isolating
@@ -54,7 +53,7 @@ def follow_partitions(
             with suppress(Refusal):  # it stays, empty, while a job or the policy names it
                 remove_partition(tx, SLURM_ITSELF, gone.name)
     if new or updates:
-        _changed(tx)
+        catalog.replan(tx)
 
 
 def follow_nodes(tx: Tx, listed: Mapping[str, SlurmNode]) -> None:
@@ -79,7 +78,7 @@ def follow_nodes(tx: Tx, listed: Mapping[str, SlurmNode]) -> None:
     members = {name: [n for n in theirs if name in theirs[n].partitions] for name in followed}
     moved = [_set_members(tx, followed[name], names, rows) for name, names in members.items()]
     if reshaped or any(moved):
-        _changed(tx)
+        catalog.replan(tx)
 
 
 def _limits(line: Line, config: Mapping[str, str]) -> dict[str, Any]:
@@ -143,8 +142,3 @@ def _set_members(
     tx.run(delete(partition_nodes).where(its))
     tx.insert_all(partition_nodes, [{"partition_id": partition.id, "node_id": n} for n in ids])
     return True
-
-
-def _changed(tx: Tx) -> None:
-    catalog.changed(tx)
-    outbox.post(tx, "site")

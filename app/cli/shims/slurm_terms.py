@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import groupby
 
-from app.cli.shims.server import ON_NODES, WAITING
+from app.cli.shims.server import WAITING
 from app.client.connection import Body
 from app.client.errors import Failure
 from app.formats import hostlist
@@ -181,10 +181,6 @@ def exit_code(job: Body) -> str:
     code = job["exit_code"] or int(job["state"] == "failed")  # such as one that could not start
     stopped = job["state"] != "failed" and code > _SIGNALLED
     return f"0:{code - _SIGNALLED}" if stopped else f"{code}:0"
-
-
-def has_nodes(job: Body) -> bool:
-    return job["state"] in ON_NODES
 
 
 def node_list(job: Body) -> str:
