@@ -51,7 +51,7 @@ def show_storage(request: Request, caller: Who, db: Db, account: str | None = No
         return page(
             request,
             tx,
-            "storage",
+            "storage.html",
             me=me,
             tiers=overview.list_tiers(tx, caller),
             mine=[lab for lab in labs if lab.account in me.accounts],
@@ -104,7 +104,7 @@ def _lab_page(request: Request, tx: Tx, caller: Caller, account: str, form: Form
     return page(
         request,
         tx,
-        "storage_lab",
+        "storage_lab.html",
         form,
         account=account,
         may_ask=caller.is_admin or bool(accounts.run_by(tx, caller.id) & (ids or set())),

@@ -98,7 +98,7 @@ def _allocations(
     access.require_overseer(caller, "every lab's allocations")
     with db.read() as tx:
         history = rows(request, allocations.list_allocations(tx, caller, None))
-        return page(request, tx, "storage_allocations", form, history=history, made=made)
+        return page(request, tx, "storage_allocations.html", form, history=history, made=made)
 
 
 def _request(
@@ -116,7 +116,7 @@ def _request(
         return page(
             request,
             tx,
-            "storage_request",
+            "storage_request.html",
             form or Form({"path": asked.path or "", "size_bytes": format_size(asked.size_bytes)}),
             asked=asked,
             held=next((p for p in held if (p.tier, p.path) == (asked.tier, asked.path)), None),
@@ -132,7 +132,7 @@ def _unowned(request: Request, db: Database, caller: Caller, form: Form) -> Resp
         return page(
             request,
             tx,
-            "storage_unowned",
+            "storage_unowned.html",
             form,
             unowned=rows(request, found),
             count=len(found),

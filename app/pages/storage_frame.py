@@ -21,11 +21,13 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 }
 
 
-def page(request: Request, tx: Tx, name: str, form: Form | None = None, **facts: Any) -> Response:
+def page(
+    request: Request, tx: Tx, template: str, form: Form | None = None, **facts: Any
+) -> Response:
     return render(
         request,
         tx,
-        f"{name}.html",
+        template,
         form,
         human_size=human_size,
         written=written,

@@ -25,7 +25,7 @@ _MAX_KEPT_CHARS = MAX_BODY_BYTES - (64 << 10)
 def show_import(request: Request, caller: Who, db: Db) -> Response:
     caller.require_admin("import storage readings")
     with db.read() as tx:
-        return page(request, tx, "storage_import", done=None)
+        return page(request, tx, "storage_import.html", done=None)
 
 
 @router.post("")
@@ -39,7 +39,7 @@ def import_readings(request: Request, caller: Who, db: Db, form: Posted) -> Resp
         done = importing.import_file(db, caller, data, options)
         form = form if done.dry_run else Form()
     with db.read() as tx:
-        return page(request, tx, "storage_import", form, done=done)
+        return page(request, tx, "storage_import.html", form, done=done)
 
 
 def _file(form: Form) -> bytes:

@@ -21,7 +21,7 @@ router = APIRouter(prefix="/tiers")
 def show_new_tier(request: Request, caller: Who, db: Db) -> Response:
     caller.require_admin("add a storage tier")
     with db.read() as tx:
-        return page(request, tx, "storage_new_tier")
+        return page(request, tx, "storage_new_tier.html")
 
 
 @router.post("")
@@ -33,7 +33,7 @@ def add_tier(request: Request, caller: Who, db: Db, form: Posted) -> Response:
             tiers.create(tx, caller, new)
         return redirect(f"/storage/tiers/{new.name}")
     with db.read() as tx:
-        return page(request, tx, "storage_new_tier", form)
+        return page(request, tx, "storage_new_tier.html", form)
 
 
 @router.get("/{name}")
@@ -98,4 +98,6 @@ def _tier(request: Request, db: Database, caller: Caller, name: str, form: Form)
             **form.values,
         }
         portions = apportioning.apportion(tx, caller, name) if sized else []
-        return page(request, tx, "storage_tier", form, tier=tier, portions=rows(request, portions))
+        return page(
+            request, tx, "storage_tier.html", form, tier=tier, portions=rows(request, portions)
+        )

@@ -37,7 +37,7 @@ _ROWS_SHOWN = 25
 def show_trials(request: Request, caller: Who, db: Db, cursor: str | None = None) -> Response:
     with db.read() as tx:
         page = trials.list_trials(tx, caller, _ROWS_SHOWN, cursor)
-        return _page(request, tx, "trials", page=page)
+        return _page(request, tx, "trials.html", page=page)
 
 
 @router.get("/trials/new/{question}")
@@ -96,13 +96,15 @@ def export_trial(id: Id, caller: Who, db: Db) -> Response:
 def show_proposals(request: Request, caller: Who, db: Db, cursor: str | None = None) -> Response:
     with db.read() as tx:
         page = proposals.list_proposals(tx, caller, _ROWS_SHOWN, cursor)
-        return _page(request, tx, "proposals", page=page, awaiting=proposals.awaiting(tx, caller))
+        return _page(
+            request, tx, "proposals.html", page=page, awaiting=proposals.awaiting(tx, caller)
+        )
 
 
 @router.get("/proposals/{id}")
 def show_proposal(request: Request, id: Id, caller: Who, db: Db) -> Response:
     with db.read() as tx:
-        return _page(request, tx, "proposal", proposal=proposals.get_proposal(tx, caller, id))
+        return _page(request, tx, "proposal.html", proposal=proposals.get_proposal(tx, caller, id))
 
 
 @router.post("/proposals/{id}")
@@ -115,12 +117,16 @@ def decide(request: Request, id: Id, caller: Who, db: Db, form: Posted) -> Respo
             proposals.decide(tx, caller, id, step, how)
         return redirect(f"/proposals/{id}")
     with db.read() as tx:
-        return _page(request, tx, "proposal", form, proposal=proposals.get_proposal(tx, caller, id))
+        return _page(
+            request, tx, "proposal.html", form, proposal=proposals.get_proposal(tx, caller, id)
+        )
 
 
-def _page(request: Request, tx: Tx, name: str, form: Form | None = None, **facts: Any) -> Response:
+def _page(
+    request: Request, tx: Tx, template: str, form: Form | None = None, **facts: Any
+) -> Response:
     shared: dict[str, Any] = {"topics": TOPICS, "written": written, "human_size": human_size}
-    return render(request, tx, f"{name}.html", form, **shared, **facts)
+    return render(request, tx, template, form, **shared, **facts)
 
 
 def _form(request: Request, tx: Tx, question: Question, form: Form) -> Response:
@@ -129,7 +135,7 @@ def _form(request: Request, tx: Tx, question: Question, form: Form) -> Response:
     return _page(
         request,
         tx,
-        "trial_new",
+        "trial_new.html",
         form,
         question=question,
         stock=stock,
@@ -157,4 +163,4 @@ def _trial(
             if not 0 <= option <= last:
                 raise NotFound(f"Trial {trial_id} has no option {option}.")
         made = proposals.list_proposals(tx, caller, MAX_LIMIT, None, trial_id).items
-        return _page(request, tx, "trial", form, trial=trial, number=option, made=made)
+        return _page(request, tx, "trial.html", form, trial=trial, number=option, made=made)
