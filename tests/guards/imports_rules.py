@@ -7,6 +7,7 @@ _CONF = "NodeName=new CPUs=1 RealMemory=1"
 
 _ALIKE = {
     "GET /imports": Rule(ADMIN),
+    "GET /imports/example": Rule(ADMIN),
     "GET /imports/{id}": Rule(ADMIN, _READ),
     "GET /imports/{id}/rejected": Rule(ADMIN, _READ),
 }
@@ -18,7 +19,6 @@ REST = _ALIKE | {
 PAGES = _ALIKE | {
     "POST /imports": Rule(ADMIN, upload=b"JobID|State\n"),
     "POST /imports/{id}/file": Rule(ADMIN, _PARTIAL, query=_START),
-    "GET /imports/example": Rule(ADMIN),
     "GET /imports/slurm": Rule(ADMIN),
     "POST /imports/slurm": Rule(ADMIN, body={"text": _CONF}),
 }

@@ -11,15 +11,15 @@ from tests.guards import (
     emergency_rules,
     files_rules,
     imports_rules,
-    library_rules,
     notifications_rules,
     reports_rules,
     retention_rules,
-    scripting_rules,
     slurm_rules,
+    software_rules,
     status_rules,
     steps_rules,
     storage_rules,
+    template_rules,
     trials_rules,
 )
 from tests.guards.callers import (
@@ -40,6 +40,7 @@ _NODE, _OWNER, _LAB = {"name": "g2"}, {"name": "owner"}, {"name": "lab", "accoun
 _DUAL, _OPERATION = {"name": "dual"}, {"id": "<operation>"}
 _MEMBER = _LAB | {"user": "teammate"}
 _SCRIPT, _REASON = {"script": "true"}, {"reason": "a test"}
+_AT_ONCE = {"timeout_s": 0}
 
 _REST = {
     "GET /openapi.json": Rule(EVERYONE),
@@ -89,6 +90,9 @@ _REST = {
     "GET /jobs": Rule(USERS),
     "GET /jobs/{id}": Rule(USERS, _RUNNING),
     "GET /jobs/{id}/events": Rule(USERS, _RUNNING),
+    "GET /jobs/{id}/wait": Rule(USERS, _RUNNING, query=_AT_ONCE),
+    "GET /events": Rule(USERS, query=_AT_ONCE),
+    "GET /attention": Rule(USERS),
     "GET /jobs/{id}/attempts": Rule(USERS, _RUNNING),
     "GET /jobs/{id}/usage": Rule(USERS, _RUNNING),
     "GET /jobs/{id}/script": Rule(OWNER, _RUNNING),
@@ -101,6 +105,10 @@ _REST = {
     "POST /jobs/{id}/requeue": Rule(OWNER, _RUNNING),
     "POST /jobs/{id}/retry": Rule(OWNER, _FAILED),
     "POST /jobs/{id}/checkpoint": Rule(OWNER, _RUNNING),
+    "GET /jobs/{id}/again": Rule(frozenset({"owner"}), _RUNNING),
+    "POST /jobs/{id}/again": Rule(frozenset({"owner"}), _RUNNING),
+    # Each job is checked by itself, and a refusal is a part of the answer.
+    "POST /jobs/actions": Rule(USERS, body={"action": "hold", "jobs": [2]}),
     "GET /usage": Rule(USERS),
     "GET /nodes": Rule(USERS),
     "POST /nodes": Rule(ADMIN, body={"names": "new", "cpus": 1, "memory_mb": 1}),
@@ -131,6 +139,8 @@ _REST = {
     "GET /policy": Rule(USERS),
     "PUT /policy": Rule(ADMIN, body={"preset": "fcfs"}),
     "GET /policy/versions": Rule(USERS),
+    "GET /policy/file": Rule(USERS),
+    "PUT /policy/file": Rule(ADMIN, body={"file": '[policy]\npreset = "fcfs"'}),
     "GET /reservations": Rule(USERS),
     "POST /reservations": Rule(ADMIN, body={"name": "new", "maintenance": True, "duration_s": 60}),
     "DELETE /reservations/{name}": Rule(ADMIN, {"name": "later"}),
@@ -149,9 +159,9 @@ FEATURES = (
     directory_rules,
     notifications_rules,
     files_rules,
-    library_rules,
+    software_rules,
+    template_rules,
     status_rules,
-    scripting_rules,
     retention_rules,
 )
 """Each has rules of its own, and adds to the scene."""
@@ -190,6 +200,8 @@ BY_SESSION = {
     "POST /jobs/{reference}/change": Rule(OWNER, _HELD, {"time": "5"}),
     "POST /jobs/{reference}/advice": Rule(OWNER, _HELD, {"change": '{"time_limit_s": 60}'}),
     "POST /jobs/{reference}/retry": Rule(OWNER, _FAILED),
+    "POST /jobs/{reference}/again": Rule(frozenset({"owner"}), _RUNNING),
+    "POST /jobs/actions": Rule(USERS, body={"action": "hold", "job:2": "1"}),
     "GET /policy": Rule(USERS),
     "GET /policy/edit": Rule(ADMIN),
     "POST /policy/edit": Rule(ADMIN, body={"policy": 'preset = "fcfs"', "version": "1"}),
@@ -240,5 +252,7 @@ BY_SESSION = {
     "POST /people": Rule(ADMIN, body={"name": "new"}),
     "POST /people/standing": Rule(ADMIN, body={"account": "lab", "suspended": "1"}),
     "POST /people/{name}/sign-in-link": Rule(ADMIN, _OWNER),
+    "GET /reference": Rule(USERS),
+    "GET /reference/{id}": Rule(USERS, {"id": "post_jobs"}),
 }
 BY_SESSION |= {route: rule for each in FEATURES for route, rule in each.PAGES.items()}
