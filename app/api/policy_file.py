@@ -9,7 +9,7 @@ from app.api.access import Who
 from app.inventory.nodes import QUEUE_LOCK
 from app.platform.database import Tx
 from app.platform.errors import Conflict
-from app.platform.schemas import Input
+from app.platform.schemas import Input, example
 from app.platform.tables import MAX_ID
 from app.policy import versions
 from app.site import applying, snapshot
@@ -31,9 +31,7 @@ class PolicyEdit(Input):
     version: Annotated[int, Field(ge=0, le=MAX_ID)] | None = None
     """The version that was edited. If another is in force by now, the answer is 409."""
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {"examples": [{"file": '[policy]\npreset = "easy"\n', "version": 1}]}
-    }
+    model_config = example(file='[policy]\npreset = "easy"\n', version=1)
 
 
 @router.get("")

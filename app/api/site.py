@@ -2,12 +2,12 @@ from typing import Annotated
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from app.api.access import Who
 from app.inventory import site
 from app.inventory.schemas import SiteSpec
-from app.platform.schemas import Input
+from app.platform.schemas import Input, example
 from app.site import applying, snapshot
 from app.site.applying import Applied
 from app.site.document import MAX_FILE_BYTES, read_site_file
@@ -24,9 +24,7 @@ class SiteView(BaseModel):
 
 
 class SiteFileUpload(Input):
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"file": '[site]\nname = "Example"\n', "dry_run": True}]}
-    )
+    model_config = example(file='[site]\nname = "Example"\n', dry_run=True)
 
     file: Annotated[str, Field(max_length=MAX_FILE_BYTES)]
     """The text of a site file."""

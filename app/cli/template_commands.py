@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from app.cli import display, inputs, job_views
+from app.cli import display, inputs, job_views, listings
 from app.cli.client import Body, connect, given, path
 from app.cli.display import Json
 from app.client.errors import Failure
@@ -19,20 +19,12 @@ _PLACE = ("level", "account")
 
 
 def register(cli: typer.Typer) -> None:
-    group = typer.Typer(help="List, run and keep job templates.")
-    group.callback(invoke_without_command=True)(_list_by_default)
+    group = listings.group("List, run and keep job templates.", list_templates)
     group.command("list")(list_templates)
     group.command("from-job")(from_job)
     for command in (show, run, export, add, replace, remove):
         group.command()(command)
     cli.add_typer(group, name="templates")
-
-
-def _list_by_default(context: typer.Context, as_json: Json = False) -> None:
-    if context.invoked_subcommand is None:
-        list_templates(as_json)
-    elif as_json:
-        raise typer.BadParameter(f"put --json after {context.invoked_subcommand}.")
 
 
 def list_templates(as_json: Json = False) -> None:

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from app.identity.schemas import AccountName, UserSpec, example
-from app.platform.schemas import ONE_LINE, Input, Line, matching
+from app.identity.schemas import AccountName, UserSpec
+from app.platform.schemas import ONE_LINE, Input, Line, example, matching
 from app.platform.secrets import SecretName
 
 Provider = Literal["oidc", "ldap"]

@@ -3,7 +3,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from app.platform.schemas import ONE_LINE, Input, Name, Page, matching
+from app.platform.schemas import ONE_LINE, Input, Name, Page, example, matching
 from app.protocol import MAX_FILES, name_fault
 from app.storage.schemas import WrittenSize
 
@@ -41,9 +41,7 @@ class FilesSpec(Input):
     user_quota: WrittenSize = 200 * 10**9
     """Of all that the server keeps for one user."""
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {"examples": [{"agents": ["login"], "folders": ["/scratch/{user}"]}]}
-    }
+    model_config = example(agents=["login"], folders=["/scratch/{user}"])
 
 
 class Folder(BaseModel):
@@ -59,7 +57,7 @@ class Folders(Page[Folder]):
 class NewFolder(Input):
     path: Annotated[str, Field(min_length=1, max_length=MAX_PATH_CHARS), ONE_LINE]
 
-    model_config = Input.model_config | {"json_schema_extra": {"examples": [{"path": "~/run-2"}]}}
+    model_config = example(path="~/run-2")
 
 
 class FileView(BaseModel):
@@ -105,9 +103,7 @@ class NewUpload(Input):
     """For a folder. Send their bytes end to end, in this order."""
     executable: bool = False
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {"examples": [{"name": "scene.blend", "size_bytes": 1048576}]}
-    }
+    model_config = example(name="scene.blend", size_bytes=1048576)
 
     @model_validator(mode="after")
     def _file_or_folder(self) -> Self:

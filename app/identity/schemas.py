@@ -1,10 +1,10 @@
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from app.identity.caller import Role, Scope
-from app.platform.schemas import Input, Line, Moment, Name, matching
+from app.platform.schemas import Input, Line, Moment, Name, example, matching
 
 AccountName = Annotated[
     str,
@@ -18,10 +18,6 @@ Email = Annotated[str, matching(r"[^\s@]{1,64}@[^\s@]{1,190}", "give an address 
 Password = Annotated[str, Field(max_length=1024)]
 Shares = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Members = Annotated[list[Name], Field(max_length=10_000)]
-
-
-def example(**fields: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
 class UserChange(Input):

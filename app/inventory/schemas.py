@@ -1,11 +1,11 @@
 from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from app.formats import bmc, hostlist
 from app.platform.errors import suggest
-from app.platform.schemas import Input, Line, Name, matching
+from app.platform.schemas import Input, Line, Name, example, matching
 from app.platform.secrets import SecretName
 
 MAX_TIME_S = 10 * 366 * 86400
@@ -58,7 +58,7 @@ Gpus = Annotated[int, Field(ge=0, le=MAX_GPUS)]
 
 
 class SiteSpec(Input):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"timezone": "Europe/London"}]})
+    model_config = example(timezone="Europe/London")
 
     name: Annotated[Line, Field(min_length=1)] = "Fairgate"
     timezone: ZoneName = "UTC"

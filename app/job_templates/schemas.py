@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from app.identity.schemas import AccountName
 from app.inventory.schemas import Tag
 from app.jobs.schemas import JobRequest, Text
-from app.platform.schemas import ONE_LINE, Input, Line, matching
+from app.platform.schemas import ONE_LINE, Input, Line, example, matching
 
 MAX_FIELDS = 20
 MAX_SCRIPT_CHARS = 64 << 10
@@ -98,7 +98,7 @@ class NewTemplate(TemplateSpec):
     account: AccountName | None = None
     """For the level `lab`."""
 
-    model_config = Input.model_config | {"json_schema_extra": {"examples": [_EXAMPLE]}}
+    model_config = example(**_EXAMPLE)
 
 
 class TemplateSummary(BaseModel):
@@ -127,11 +127,7 @@ class Filling(Input):
     overrides: Annotated[dict[Line, Any], Field(max_length=len(JobRequest.model_fields))] = {}
     """Fields of `POST /jobs`, other than `script`, laid over the template's."""
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {
-            "examples": [{"values": {"script": "train.py"}, "overrides": {"account": "lab"}}]
-        }
-    }
+    model_config = example(values={"script": "train.py"}, overrides={"account": "lab"})
 
 
 class Draft(BaseModel):

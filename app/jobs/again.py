@@ -19,7 +19,7 @@ from app.jobs.models import OWN_SOURCE, jobs, submissions
 from app.jobs.schemas import JobNeeds, JobOptions, JobRequest
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Forbidden, Refusal
-from app.platform.schemas import Input
+from app.platform.schemas import Input, example
 from app.software import site_entries
 
 CORRECTABLE = ("timeout", "out_of_memory")
@@ -40,7 +40,7 @@ class RunAgain(Input):
     corrected: bool = False
     """After a time-out or memory failure, ask for more. Refused if no more can be had."""
 
-    model_config = Input.model_config | {"json_schema_extra": {"examples": [{"corrected": True}]}}
+    model_config = example(corrected=True)
 
 
 def to_submit(tx: Tx, caller: Caller, reference: str, asked: RunAgain) -> JobRequest:

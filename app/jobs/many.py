@@ -15,7 +15,7 @@ from app.jobs.schemas import JobFilter
 from app.jobs.states import State
 from app.platform.database import Tx
 from app.platform.errors import Invalid, NotFound, Refusal
-from app.platform.schemas import Input, Line
+from app.platform.schemas import Input, Line, example
 from app.platform.tables import MAX_ID
 
 MAX_JOBS = 5000
@@ -55,9 +55,7 @@ class ManyJobs(Input):
     dry_run: bool = False
     """Says which jobs would be tried, and changes nothing."""
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {"examples": [{"action": "hold", "matching": {"name": "sweep"}}]}
-    }
+    model_config = example(action="hold", matching={"name": "sweep"})
 
     @model_validator(mode="after")
     def _says_which(self) -> Self:

@@ -3,10 +3,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationInfo, field_validator
 
-from app.identity.schemas import example
 from app.notifications import addresses
 from app.notifications.kinds import KINDS, WAYS, Kind, Way
-from app.platform.schemas import MAX_LIMIT, Input, Line, matching
+from app.platform.schemas import MAX_LIMIT, Input, Line, example, matching
 from app.platform.secrets import SecretName
 from app.platform.tables import MAX_ID
 

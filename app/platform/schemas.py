@@ -88,6 +88,11 @@ class Input(BaseModel):
         return value
 
 
+def example(**fields: Any) -> ConfigDict:
+    """As a model's `model_config`: the body that the OpenAPI document shows for it."""
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
 def _one_line(text: str) -> str:
     if _CONTROL.search(text):
         raise ValueError("must be one line, with no control characters")

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BeforeValidator, Field
 
-from app.platform.schemas import Input
+from app.platform.schemas import Input, example
 
 FOREVER: Final = "forever"
 MAX_DAYS = 36_500
@@ -34,6 +34,4 @@ class RetentionSpec(Input):
     events_days: Days = 365
     """For its history. The last event stays."""
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {"examples": [{"output_days": 30, "events_days": FOREVER}]}
-    }
+    model_config = example(output_days=30, events_days=FOREVER)

@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import Field
 
 from app.inventory.schemas import Os, Tag
-from app.platform.schemas import Input, Line
+from app.platform.schemas import Input, Line, example
 
 MAX_APPLICATIONS = 2000
 
@@ -20,14 +20,10 @@ class SoftwareDetails(Input):
     usage: Line = ""
     """How a script starts it. It is shown, and never run."""
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {"examples": [{"os": "linux", "usage": "module load openfoam"}]}
-    }
+    model_config = example(os="linux", usage="module load openfoam")
 
 
 class SoftwareSpec(SoftwareDetails):
     name: Tag
 
-    model_config = Input.model_config | {
-        "json_schema_extra": {"examples": [{"name": "blender", "os": "windows"}]}
-    }
+    model_config = example(name="blender", os="windows")

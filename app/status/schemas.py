@@ -1,22 +1,16 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
-from app.platform.schemas import Input, Line
+from app.platform.schemas import Input, Line, example
 
 Level = Literal["info", "warning", "critical"]
 MAX_ANNOUNCEMENT_CHARS = 1000
 
 
 class NewAnnouncement(Input):
-    model_config = ConfigDict(
-        json_schema_extra={
-            "examples": [
-                {"text": "Scratch is slow today.", "level": "warning", "shown_until": "tomorrow"}
-            ]
-        }
-    )
+    model_config = example(text="Scratch is slow today.", level="warning", shown_until="tomorrow")
 
     text: Annotated[
         str,
