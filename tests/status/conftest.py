@@ -1,11 +1,1 @@
-from functools import cache
-
-import pytest
-
-from tests.pages.visitors import Visitor
-
-
-@pytest.fixture
-def visitor(cluster):
-    """Signs a user in, by name."""
-    return cache(lambda name: Visitor(cluster, name))
+from tests.pages.conftest import visitor  # noqa: F401
