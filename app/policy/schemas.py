@@ -28,6 +28,8 @@ from app.policy.values import (
     listed,
 )
 
+MAX_LIMITS = 1000
+
 Preset = Literal["fairshare", "launchpad", "fcfs", "easy"]
 
 
@@ -184,7 +186,7 @@ class Policy(Input):
     """How much time its owner may add to a running job. Its QOS, or else its partition, may say."""
     partitions: Annotated[dict[Name, PartitionRule], Field(max_length=1000)] = {}
     qos: Annotated[dict[Tag, Qos], Field(max_length=100), DISTINCT] = {}
-    limits: Annotated[list[Limit], Field(max_length=1000)] = []
+    limits: Annotated[list[Limit], Field(max_length=MAX_LIMITS)] = []
     licenses: Annotated[dict[Tag, License], Field(max_length=1000), DISTINCT] = {}
     gpu_reserve: GpuReserve = GpuReserve()
     overcommit: Overcommit = Overcommit()

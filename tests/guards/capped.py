@@ -16,6 +16,7 @@ import psutil
 
 from app.platform import collector
 from tests.guards.fence import fenced
+from tests.guards.heavy import HEAVY
 from tests.guards.limits import LIMITS
 from tests.support.cluster import Cluster
 
@@ -49,7 +50,7 @@ def main():
     collector.settle()
     for name in names:
         try:
-            attempt = LIMITS[name].case(cluster)
+            attempt = HEAVY.get(name) or LIMITS[name].case(cluster)
             with capped(), fenced(folder):
                 answer = {"refusal": attempt()}
         except Exception as error:

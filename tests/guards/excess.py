@@ -17,6 +17,8 @@ from unittest.mock import patch
 import pytest
 
 from app import protocol
+from app.cli.shims import flags
+from app.cli.shims.console import Stop
 from app.files import bundles
 from app.formats.errors import FormatError
 from app.formats.lines import lines_of
@@ -110,6 +112,10 @@ def endless_folder(read):
         )
 
     return case
+
+
+def shim_flags(_):
+    return partial(_raised, Stop, partial(flags.read, "squeue", ""), ["-h"] * 200_000)
 
 
 def report(make):

@@ -22,6 +22,7 @@ from tests.guards.excess import (
     report,
     sending,
     sheet,
+    shim_flags,
     site_file,
     storage_file,
     template,
@@ -136,6 +137,14 @@ LIMITS = {
     "backfill depth": Limit(
         "policy", "10,000", sending("PUT /policy", lambda: {"backfill_depth": 10**18})
     ),
+    "limits in a dump": Limit(
+        "policy",
+        "1,000",
+        sending(
+            "POST /imports/slurm",
+            lambda: {"file": "Parent - 'lab'\n" + numbered("User - 'u{}':MaxJobs=1\n", 30_000)},
+        ),
+    ),
     "roster": Limit("people", "20,000 people", sending("POST /roster", lambda: b"a\n" * 3 * MIB)),
     "roster's line": Limit(
         "people", "65,536 characters", sending("POST /roster", lambda: b"," * FULL)
@@ -241,6 +250,7 @@ LIMITS = {
         "1 MiB",
         huge_file(lambda path: inputs.read_text(str(path), MAX_SCRIPT_BYTES), Failure),
     ),
+    "shim's flags": Limit("shims", "1,000 flags", shim_flags),
     "boot configuration": Limit("dual-boot-nodes", "16 KiB", huge_file(config.load, FatalError)),
     "listed folder": Limit(
         "files", "200,000", endless_folder(lambda at: disk.list_folder(at, 0, 1))

@@ -11,6 +11,7 @@ import pytest
 
 import app.server  # noqa: F401  which loads every schema
 from app.platform.schemas import Input, _max_length
+from tests.guards.heavy import HEAVY
 from tests.guards.limits import LIMITS
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +51,12 @@ def test_input_far_past_it_is_refused_within_the_caps(answers, name):
     assert names(answer["refusal"], limit.said or limit.stated), answer["refusal"][:300]
     assert len(answer["refusal"]) < 2000
     assert names((ROOT / f"docs/{limit.page}.md").read_text(), limit.stated)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", HEAVY)
+def test_heavy_input_is_read_within_the_caps(answers, name):
+    assert "fault" not in answers[name], answers[name]["fault"]
 
 
 def kinds_of(model):

@@ -151,7 +151,7 @@ def _queue(text):
 
 def _shim_flags(text):
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        return flags.read("sacct", sacct._USAGE, text.split(" ")).items("jobs")
+        return flags.read("sacct", sacct._USAGE, text.split(" "), words=True).items("jobs")
 
 
 def _field(kind):
@@ -283,7 +283,7 @@ PARSERS = {
         lambda text: srun._read_flags(deque(text.split(" "))), "-ln2 --mpi=none a", refusal=Failure
     ),
     "run's size": _text(launcher_run._size, "2x8", refusal=Failure),
-    "shim's flags": _text(_shim_flags, "-nP --jobs=1,2_[1,3] -S now", refusal=_STOPS),
+    "shim's flags": _text(_shim_flags, "-nP --jobs=1,2_[1,3] -S now 1 2 3", refusal=_STOPS),
     "shim's ids": _text(lambda text: server.labels_of([text]), "slurm:15_[1-3,7]", refusal=_STOPS),
     "PBS id": _text(pbs_terms.label_of, "15[2].fairgate"),
     "sacct's start": _text(sacct.past_moment, "02/28-10:00", "now-1day", "10:00"),

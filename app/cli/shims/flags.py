@@ -2,13 +2,15 @@
 
 import getopt
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from app.cli.shims.console import Stop, warn
 from app.formats.slurm_release import SLURM_BANNER
 
 PBS_BANNER = "pbs_version = fairgate"
 
+_MAX_FLAGS = 1000
 _NO_EFFECT = "No effect here"
 _FLAG = re.compile(r"^  (?:-(\w),? ?|    )(?:--([\w-]+))?(=?[A-Z]\S*)? {2,}(.*)", re.MULTILINE)
 
@@ -58,12 +60,16 @@ def read(
             names[f"--{long}"] = name
         if text.startswith(_NO_EFFECT):
             idle.add(name)
+    if sum(word.startswith("-") for word in args) > _MAX_FLAGS:
+        raise misused(program, f"there are over {_MAX_FLAGS:,} flags", misuse)
     try:
-        found, rest = (getopt.getopt if in_order else getopt.gnu_getopt)(list(args), letters, longs)
+        take = getopt.getopt if in_order else getopt.gnu_getopt
+        found, bundles = take([*_bundled(args)], letters, longs)
     except getopt.GetoptError as error:
         raise misused(
             program, error.msg.replace("not recognized", "is not supported"), misuse
         ) from None
+    rest = [word for bundle in bundles for word in bundle.split("\0")]
     flags = Flags([(names[flag], value) for flag, value in found], rest)
     if "help" in flags or "version" in flags:
         print(usage.strip() if "help" in flags else banner)
@@ -72,6 +78,14 @@ def read(
         raise misused(program, f"'{rest[0]}' is not an option or the value of one", misuse)
     warn(program, (f"{flag} has no effect here." for flag, _ in found if names[flag] in idle))
     return flags
+
+
+def _bundled(args: Sequence[str]) -> Iterator[str]:
+    """getopt copies the whole line for each word, which takes a minute over 200,000 ids. So words
+    that cannot be a flag's value go through it as one, joined by a NUL, which none can hold."""
+    for are_flags, (first, *others) in groupby(args, lambda word: word.startswith("-")):
+        yield first
+        yield from others if are_flags or not others else ["\0".join(others)]
 
 
 def misused(program: str, problem: str, status: int = 1) -> Stop:

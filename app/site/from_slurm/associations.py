@@ -9,7 +9,8 @@ from app.formats.errors import FormatError
 from app.formats.messages import shown
 from app.formats.slurm_conf import Line
 from app.identity.schemas import UserSpec
-from app.policy.schemas import Limit
+from app.platform.errors import Invalid
+from app.policy.schemas import MAX_LIMITS, Limit
 from app.site.document import AccountEntry
 from app.site.from_slurm import rules
 from app.site.from_slurm.draft import Draft, Entry
@@ -48,14 +49,14 @@ def add_associations(draft: Draft, lines: Sequence[Line]) -> None:
                 _add_limits(draft, line, {"qos": line.name.lower()})
             elif line.kind not in ("account", "user"):
                 continue
-            elif parent != _ROOT and parent not in draft.known("accounts"):
+            elif parent != _ROOT and not draft.has("accounts", parent):
                 raise FormatError(f"No line before it makes its parent, {shown(parent or '')}.")
             elif line.kind == "account":
                 _add_account(draft, line, None if parent == _ROOT else parent)
             elif line.name != _ROOT and parent:
                 _add_user(draft, line, parent, people)
     for (account, role), names in people.items():
-        if account in draft.known("accounts"):
+        if draft.has("accounts", account):
             entry = draft.entry("accounts", account)
             draft.named["accounts"][account] = entry | {
                 role: sorted({*entry.get(role, ()), *names})
@@ -141,3 +142,6 @@ def _add_limits(draft: Draft, line: Line, scope: Entry) -> None:
             kept = [old for old in others if any(old.get(k) != limit.get(k) for k in _SCOPE)]
             if limit not in others:
                 draft.policy["limits"] = [*kept, limit]
+            if len(kept) >= MAX_LIMITS:
+                message = f"Line {line.number}: That makes over {MAX_LIMITS:,} limits, the most."
+                raise Invalid(f"{message} Set them on accounts or on a QOS.", field="file")

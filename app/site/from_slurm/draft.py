@@ -40,6 +40,9 @@ class Draft:
         """What Slurm has no word for, such as a node's BMC or a user's role, is kept."""
         return self.named[table].get(name) or self.present[table].get(name, {})
 
+    def has(self, table: str, name: str | None) -> bool:
+        return name in self.named[table] or name in self.present[table]
+
     def known(self, table: str) -> set[str]:
         return self.named[table].keys() | self.present[table].keys()
 

@@ -24,11 +24,11 @@ _NOT_CARRIED = (
 def add_nodes(draft: Draft, lines: Sequence[Line], *, mock: bool) -> None:
     for line in _with_defaults(lines, "nodename"):
         with draft.reading(line):
+            if len(draft.named["nodes"]) + hostlist.count_names(line.name) > hostlist.MAX_NAMES:
+                raise FormatError(f"That makes over {hostlist.MAX_NAMES:,} nodes.")
             names, settings = hostlist.expand(line.name), _node(draft, line)
             if twice := draft.named["nodes"].keys() & set(names):
                 raise FormatError(f"Node {hostlist.fold(twice)[:200]} is on an earlier line too.")
-            if len(draft.named["nodes"]) + len(names) > hostlist.MAX_NAMES:
-                raise FormatError(f"That makes over {hostlist.MAX_NAMES:,} nodes.")
             NodeEntry.model_validate({"names": line.name} | settings)
             for name in names:
                 entry = (draft.entry("nodes", name) or ({"mock": True} if mock else {})) | settings

@@ -63,7 +63,7 @@ def add_partition_rule(draft: Draft, line: Line) -> None:
     for key in ("allow", "deny"):
         names = line.values.get(f"{key}accounts", "all").lower().split(",")
         if names not in (["all"], [""], ["root"] * (key == "allow")):
-            rule[f"{key}_accounts"] = [each for each in names if each in draft.known("accounts")]
+            rule[f"{key}_accounts"] = [each for each in names if draft.has("accounts", each)]
             for name in set(names) - draft.known("accounts"):
                 draft.note("Partitions name accounts that no dump gave, which are left out", name)
     if "allow_accounts" in rule:  # which Slurm prefers
