@@ -94,7 +94,7 @@ def _client(spec: OidcSpec) -> Iterator[httpx.Client]:
         proxied = not is_loopback(spec.issuer)
         with httpx.Client(verify=trust, timeout=TIMEOUT_S, trust_env=proxied) as http:
             yield http
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError, OSError) as error:
         raise Trouble(f"Cannot reach {spec.issuer}: {first_line(error)}.") from None
 
 

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from pydantic import ValidationError
+
 from app.formats import units
 from app.job_templates.schemas import (
     MAX_FIELDS,
@@ -15,6 +17,7 @@ from app.job_templates.schemas import (
 from app.jobs import handover, reading
 from app.jobs.schemas import JobRequest
 from app.platform.errors import Invalid
+from app.platform.schemas import invalid
 
 _FIXED = handover.FLAGS | {
     "name": "--job-name={}",
@@ -40,6 +43,13 @@ def of_request(request: JobRequest) -> Draft:
     if len(request.script) > MAX_SCRIPT_CHARS:
         limit = f"{MAX_SCRIPT_CHARS >> 10} KiB"
         raise Invalid(f"A template's script may be at most {limit}.", field="script")
+    try:
+        return _draft(request)
+    except ValidationError as error:  # some of a template's limits are tighter than a job's
+        raise Invalid(f"A template cannot hold this. {invalid(error.errors()).message}.") from None
+
+
+def _draft(request: JobRequest) -> Draft:
     options = reading.read(request).options
     given = request.model_dump(exclude_defaults=True, exclude=_NOT_MISSED)
     if folder := given.pop("submit_dir", None):

@@ -81,6 +81,9 @@ async def _posted(request: Request) -> Form:
     async with parts as fields:
         for name, value in fields.items():
             if isinstance(value, str):
+                # PostgreSQL cannot even look such a name up. A script's reader points at the line.
+                if name != "script" and "\0" in name + value:
+                    raise Invalid("A form cannot hold a NUL character. Type the text again.")
                 # A browser sends CRLF for each line break, whatever was typed.
                 form.values[name] = value.replace("\r\n", "\n")
             elif value.filename:

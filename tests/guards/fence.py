@@ -24,7 +24,10 @@ _ON_FILES = {"open", "os.mkdir", "os.remove", "os.rmdir", "os.rename", "shutil.r
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _READABLE = [
     Path(each).resolve()
-    for each in (Path(__file__).parents[2], sys.prefix, sys.base_prefix, *zoneinfo.TZPATH)
+    for each in (
+        *(Path(__file__).parents[2], sys.prefix, sys.base_prefix, *zoneinfo.TZPATH),
+        *filter(None, ssl.get_default_verify_paths()[:2]),
+    )
 ]
 _open_folders = []
 
@@ -35,18 +38,22 @@ class Fenced(PermissionError):
 
 @contextmanager
 def fenced(folder):
-    """Only `folder` may be changed. The project, Python and the time zones may be read too."""
-    load = ssl.SSLContext.load_verify_locations
+    """Only `folder` may be changed. Code, time zones and the system's authorities may be read."""
+    load, exists = ssl.SSLContext.load_verify_locations, os.path.exists
 
     def load_checked(context, cafile=None, capath=None, cadata=None):  # OpenSSL opens these
         for path in filter(None, (cafile, capath)):
             _check_path(path, changes=False)
         return load(context, cafile, capath, cadata)
 
+    def exists_checked(path):  # ldap3 looks for a file of authorities this way
+        return _is_allowed(path, changes=False) and exists(path)
+
     _listen()
     mimetypes.init()  # which reads the system's list
     with (
         patch.object(ssl.SSLContext, "load_verify_locations", load_checked),
+        patch.object(os.path, "exists", exists_checked),
         patch.object(tempfile, "tempdir", str(folder)),
     ):
         _open_folders.append(Path(folder).resolve())
@@ -75,7 +82,11 @@ def _check(event, arguments):
         _check_path(path, changes=event != "open" or arguments[2] & _WRITING)
 
 
-def _check_path(path, *, changes):
+def _is_allowed(path, *, changes):
     allowed = _open_folders if changes else _open_folders + _READABLE
-    if not any(map(Path(os.fsdecode(path)).resolve().is_relative_to, allowed)):
+    return any(map(Path(os.fsdecode(path)).resolve().is_relative_to, allowed))
+
+
+def _check_path(path, *, changes):
+    if not _is_allowed(path, changes=changes):
         raise Fenced(f"This test keeps to its own folder, which {path!r} is outside.")

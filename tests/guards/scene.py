@@ -55,8 +55,8 @@ class Scene:
         self.sessions = sessions | shared | {"wrong door": tokens["admin"]}
         admin.patch("/users/disabled", disabled=True)
 
-    def send(self, route, caller):
-        rule = RULES[route]
+    def send(self, route, caller, rule=None):
+        rule = rule or RULES[route]
         method, path = route.split()
         path = path.format(**{key: self.things.get(value, value) for key, value in rule.at.items()})
         send = partial(self.cluster.browser().request, method, path, params=rule.query)

@@ -6,6 +6,8 @@ import re
 import pytest
 
 from app.formats.script import MAX_SCRIPT_BYTES
+from tests.guards.fence import fenced
+from tests.pages.visitors import Visitor, words
 from tests.services.tables import contents
 
 NEVER_VALID = ["a\0b", "\ud800", 10**40, float("nan"), [["x"]], {"a\0": {"\ud800": 1}}]
@@ -153,3 +155,21 @@ def test_each_part_of_a_submission_has_a_limit(owner):
     owner.refused(413, "POST", "/jobs", content=b" " * (9 << 20))
     owner.refused(422, "GET", "/jobs", params={"limit": 1001})
     assert owner.items("/jobs") == []
+
+
+def test_a_job_that_no_template_can_hold_is_refused_as_a_draft(owner):
+    body = {"script": "true", "partition": "a" * 4096}
+    assert "4,096" in owner.refused(422, "POST", "/templates/draft", json=body)["detail"]
+
+
+def test_authorities_that_cannot_be_read_are_blamed_and_not_storage(admin, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    oidc = {"issuer": "https://id.invalid", "client_id": "fairgate"}
+    with fenced(tmp_path):
+        (check,) = admin.post("/settings/sign-in/test", oidc=oidc)["items"]
+    assert (check["ok"], "No such file" in check["message"]) == (False, True)
+
+
+def test_a_nul_in_a_form_is_refused_before_anything_is_looked_up(cluster):
+    answer = Visitor(cluster, "admin").post("/people/standing", account="a\0b", suspended="1")
+    assert (answer.status_code, "NUL" in words(answer)) == (422, True)
