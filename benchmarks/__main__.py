@@ -20,11 +20,13 @@ from benchmarks import (
     slurm_mirror,
     storage,
 )
+from benchmarks.beside_slurm import comparison
 
 BENCHMARKS = {
     "pass": engine.large_pass,
     "start": embedded.submit_to_start,
     "idle": embedded.idle_cost,
+    "beside-slurm": comparison.compare,
     "shims": shims.start_up,
     "slurm-mirror": slurm_mirror.cycle,
     "gpu-feeding": gpu_feeding.beside_a_hog,

@@ -1,47 +1,26 @@
 """A throwaway Slurm with accounting, on loopback, with Unix users and the shipped sudoers rule."""
 
-import os
-import pwd
 import secrets
 import signal
 import stat
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from app.slurm import checks
 from tests.support.programs import need
-from tests.support.servers import free_port, kill_tree
-from tests.support.unix_users import run_as, unix_user
+from tests.support.servers import free_port
+from tests.support.slurm_daemons import SlurmDaemons
+from tests.support.unix_users import unix_user
 from tests.support.waiting import until
 
 NODES = ("n1", "n2", "n3")
 _CONF = """\
-ClusterName=testbed
-SlurmctldHost=localhost(127.0.0.1)
-SlurmctldPort={ports[0]}
-SlurmUser=root
-AuthInfo=socket={folder}/munge/socket
-CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool-%n
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd-%n.pid
-SlurmdParameters=config_overrides
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-MailProg=/bin/true
 MessageTimeout=4
 KillWait=2
-ReturnToService=2
 MaxJobCount=30000
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=2
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core_Memory
-DefMemPerCPU=100
 GresTypes=gpu
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=127.0.0.1
@@ -72,18 +51,12 @@ StorageUser=root
 """
 
 
-class Slurm:
+class Slurm(SlurmDaemons):
     """`alice` is in the account phys and runs it, `bob` is in chem, and `worker` is an admin."""
 
     def __init__(self, stack):
-        need("slurmctld"), need("slurmdbd"), need("sudo")
-        self._daemons = {}
-        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-")))
-        self.folder.chmod(0o755)
-        self.environment = {
-            "PATH": f"{os.environ['PATH']}:/usr/sbin",
-            "SLURM_CONF": str(self.folder / "slurm.conf"),
-        }
+        super().__init__(stack)
+        need("slurmdbd"), need("sudo")
         self.alice, self.bob, self.worker = (
             stack.enter_context(unix_user(self.folder, f"fg{role}")).pw_name for role in "abw"
         )
@@ -94,30 +67,11 @@ class Slurm:
         stack.callback(self._stop)
         self._start()
 
-    def run(self, *command, user=None, text=""):
-        known = pwd.getpwnam(user or "root")
-        done = subprocess.run(
-            command,
-            input=text,
-            env=self.environment | {"SLURM_TIME_FORMAT": "%s", "HOME": known.pw_dir},
-            cwd=known.pw_dir if user else "/",
-            **run_as(known),
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == 0, f"{command}: {done.stderr}{done.stdout}"
-        return done.stdout
-
     def manage(self, words):
         return self.run("sacctmgr", "--immediate", "--noheader", "--parsable2", *words.split())
 
     def sbatch(self, user, command, *flags):
         return int(self.run("sbatch", "--parsable", *flags, "--wrap", command, user=user))
-
-    def queue(self, fields, *flags):
-        return self.run(
-            "squeue", "--noheader", "--array", f"--format={fields}", *flags
-        ).splitlines()
 
     def wait(self, job, state):
         def arrived():
@@ -135,24 +89,6 @@ class Slurm:
                 ["scontrol", "update", f"node={name}", "state=resume"], env=self.environment
             )
 
-    def start(self, name):
-        arguments = {"slurmd": ["-N", name.partition("-")[2]]}.get(name.partition("-")[0], [])
-        # The daemons listen wherever the host's name leads, so they get a name of their own.
-        own_name = ["unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "-"]
-        self._spawn(name, *own_name, name.partition("-")[0], "-D", *arguments)
-        probe = {"slurmctld": ["sinfo"], "slurmdbd": ["sacctmgr", "show", "cluster"]}.get(name)
-        if probe:
-            self._await(name, *probe)
-
-    def stop(self, name):
-        process = self._daemons.pop(name)
-        process.terminate()
-        try:
-            process.wait(30)
-        except subprocess.TimeoutExpired:
-            kill_tree(process.pid)
-            process.wait()
-
     @contextmanager
     def without(self, name):
         self.stop(name)
@@ -160,7 +96,7 @@ class Slurm:
             yield
         finally:
             self.start(name)
-            self._await_nodes()
+            self.await_nodes()
 
     @contextmanager
     def frozen(self, name):
@@ -173,20 +109,13 @@ class Slurm:
 
     def _start(self):
         folder, ports = self.folder, list({free_port() for _ in range(12)})
-        for name in ("munge", "state", *(f"spool-{each}" for each in NODES)):
-            (folder / name).mkdir(mode=0o755)
         nodes = "".join(map(_NODE.format, NODES, ports[2:]))
-        (folder / "slurm.conf").write_text(nodes + _CONF.format(folder=folder, ports=ports))
+        self.configure(ports[0], NODES, nodes + _CONF.format(folder=folder, ports=ports))
         (folder / "slurmdbd.conf").touch(mode=0o600)
         (folder / "slurmdbd.conf").write_text(_DBD.format(folder=folder, ports=ports))
         for index in (0, 1):
             (folder / f"gpu{index}").symlink_to("/dev/null")
         (folder / "gres.conf").write_text(f"Name=gpu Type=a100 File={folder}/gpu[0-1]\n")
-        munge = {"key-file": "key", "socket": "socket", "pid-file": "pid", "seed-file": "seed"}
-        self.run("mungekey", "--create", f"--keyfile={folder}/munge/key")
-        self._spawn(
-            "munged", "munged", "-F", *(f"--{k}={folder}/munge/{v}" for k, v in munge.items())
-        )
         store = [
             "--no-defaults",
             "--user=root",
@@ -196,8 +125,8 @@ class Slurm:
         store.append("--innodb-flush-log-at-trx-commit=0")
         self.run("mariadb-install-db", *store, "--skip-test-db")
         socket = f"--socket={folder}/db/socket"
-        self._spawn("mariadbd", "mariadbd", *store, "--skip-networking", socket)
-        self._await("mariadbd", "mariadb-admin", "--no-defaults", socket, "status")
+        self.spawn("mariadbd", "mariadbd", *store, "--skip-networking", socket)
+        self.await_answer("mariadbd", "mariadb-admin", "--no-defaults", socket, "status")
         self.start("slurmdbd")
         self.manage("add cluster testbed")
         self.manage("add account phys fairshare=30 description=physics")
@@ -210,36 +139,13 @@ class Slurm:
         self.start("slurmctld")
         for name in NODES:
             self.start(f"slurmd-{name}")
-        self._await_nodes()
-
-    def _await_nodes(self):
-        def answer():
-            states = self.run("sinfo", "-hN", "--partition=main", "--format=%t").split()
-            return set(states) <= {"idle", "mix", "alloc", "comp"}
-
-        until(answer, "Slurm's nodes", 120)
-
-    def _spawn(self, name, *command):
-        environment = self.environment | {"MYSQL_UNIX_PORT": str(self.folder / "db/socket")}
-        with (self.folder / f"{name}.log").open("a") as log:
-            self._daemons[name] = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, cwd="/"
-            )
-
-    def _await(self, name, *probe):
-        def answers():
-            assert self._daemons[name].poll() is None, (self.folder / f"{name}.log").read_text()
-            return not subprocess.run(probe, env=self.environment, capture_output=True).returncode
-
-        until(answers, f"{name} to answer", 120)
+        self.await_nodes()
 
     def _stop(self):
         with suppress(AssertionError):  # jobs outlive the daemons
             if "slurmctld" in self._daemons:
                 self.clear()
-        for name in sorted(self._daemons, key=lambda each: each in ("munged", "mariadbd")):
-            kill_tree(self._daemons[name].pid)
-            self._daemons[name].wait()
+        self.kill()
 
 
 @contextmanager
