@@ -27,6 +27,8 @@ from workers.agent.wakeups import Wakeups
 FIRST_BACKOFF_S = 0.05
 MAX_BACKOFF_S = 2.0
 MIN_EMPTY_WATCH_S = 0.05
+BURST_REPORT_S = 0.15
+"""The least time between reports of many jobs. The server takes as long for one as for ten."""
 MAX_SLEEP_S = 60.0
 FAREWELL_S = 2.0
 
@@ -186,5 +188,7 @@ class Loop:
                 self._watches.paused_until = self._watches.sent_at + MIN_EMPTY_WATCH_S
         if reported := self._reports.receive(now):
             self._core.acknowledge(reported[0], now)
+            if len(reported[0].request.attempts) > 1:
+                self._reports.paused_until = self._reports.sent_at + BURST_REPORT_S
         if uploaded := self._uploads.receive(now):
             self._core.accept_receipt(*uploaded)

@@ -1,14 +1,16 @@
 """A job's cgroup: one folder under version 2, and one for each controller under version 1."""
 
+# A supervisor does without pathlib here, for the reason that `kernel_files` gives.
+# ruff: noqa: PTH101, PTH102, PTH106, PTH208
+
 import contextlib
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from app.protocol import Launch
-from workers.agent.linux import device_filter
+from workers.agent.linux import device_filter, kernel_files
 from workers.agent.supervised.records import Fence
 
 WEIGHT_PER_CPU = 100
@@ -91,70 +93,78 @@ class Cgroup:
 
     def __init__(self, fence: Fence | None) -> None:
         self._fence = fence
-        self._folders = [Path(each) for each in fence.cgroups] if fence else []
+        self._folders = fence.cgroups if fence else []
 
     def create(self, launch: Launch) -> None:
         for folder in self._folders:
             assert self._fence is not None
-            folder.mkdir()
-            folder.chmod(0o755)  # so that programs can read their limits
-            for name, value in _settings(launch, self._fence, folder):
-                if (folder / name).exists():  # each version and controller has its own files
-                    (folder / name).write_text(str(value))
-            if self._fence.hidden_gpus and (folder / "cgroup.controllers").exists():
-                device_filter.deny(folder, _NVIDIA_MAJOR, self._fence.hidden_gpus)
+            os.mkdir(folder)
+            os.chmod(folder, 0o755)  # so that programs can read their limits
+            files = os.listdir(folder)  # each version and controller has its own
+            for name, value in _settings(launch, self._fence, folder, files):
+                if name in files:
+                    kernel_files.write(f"{folder}/{name}", value)
+            if self._fence.hidden_gpus and "cgroup.controllers" in files:
+                device_filter.deny(Path(folder), _NVIDIA_MAJOR, self._fence.hidden_gpus)
 
     def join(self) -> None:
         """Moves the calling process, which must have one thread and its rights still."""
         for folder in self._folders:
-            # Moving one thread spares version 1 a lock that takes tens of milliseconds.
-            tasks = folder / "tasks"
-            (tasks if tasks.exists() else folder / "cgroup.procs").write_text("0")
+            try:
+                # Moving one thread spares version 1 a lock that takes tens of milliseconds.
+                kernel_files.write(f"{folder}/tasks", 0)
+            except FileNotFoundError:
+                kernel_files.write(f"{folder}/cgroup.procs", 0)
         if self._fence and self._fence.cores:
             with contextlib.suppress(OSError):  # a core may have gone offline
                 os.sched_setaffinity(0, self._fence.cores)
 
     def pids(self) -> set[int]:
-        return {int(each) for text in self._read("cgroup.procs") for each in text.split()}
+        return set(map(int, self._read("cgroup.procs").split()))
 
     def kill(self) -> None:
         """All at once, where the kernel can. Elsewhere the caller goes by `pids`."""
         for folder in self._folders:
             with contextlib.suppress(OSError):
-                (folder / "cgroup.kill").write_text("1")  # only root could open it to read too
+                kernel_files.write(f"{folder}/cgroup.kill", 1)
 
     def memory_bytes(self) -> int | None:
         """Without the cache of files, which grows to any limit and gives way when it must."""
-        return self._sum(["memory.stat"], "rss|anon|shmem")
+        return _sum(self._read("memory.stat"), b"rss", b"anon", b"shmem")
 
     def has_run_out_of_memory(self) -> bool:
-        return bool(self._sum(["memory.oom_control", "memory.events"], "oom_kill"))
+        events = self._read("memory.oom_control") or self._read("memory.events")
+        return bool(_sum(events, b"oom_kill"))
 
     def remove(self) -> None:
         for folder in self._folders:
-            # A job that runs as the agent's own user may have made cgroups below its own.
-            for each, _, _ in os.walk(folder, topdown=False):
-                with contextlib.suppress(OSError):
-                    Path(each).rmdir()
+            try:
+                os.rmdir(folder)
+            except OSError:
+                # A job that runs as the agent's own user may have made cgroups below its own.
+                for each, _, _ in os.walk(folder, topdown=False):
+                    with contextlib.suppress(OSError):
+                        os.rmdir(each)
 
-    def _sum(self, names: Iterable[str], keys: str) -> int | None:
-        text = "".join(each for name in names for each in self._read(name))
-        found = re.findall(rf"^(?:{keys}) (\d+)$", text, re.MULTILINE)
-        return sum(map(int, found)) if found else None
-
-    def _read(self, name: str) -> Iterator[str]:
-        for folder in self._folders:
-            with contextlib.suppress(OSError):
-                yield (folder / name).read_text()
+    def _read(self, name: str) -> bytes:
+        return b"".join([kernel_files.read(f"{folder}/{name}") for folder in self._folders])
 
 
-def _settings(launch: Launch, fence: Fence, folder: Path) -> Iterator[tuple[str, object]]:
+def _sum(text: bytes, *keys: bytes) -> int | None:
+    pairs = (line.partition(b" ") for line in text.splitlines())
+    found = [int(value) for key, _, value in pairs if key in keys]
+    return sum(found) if found else None
+
+
+def _settings(
+    launch: Launch, fence: Fence, folder: str, files: Collection[str]
+) -> Iterator[tuple[str, object]]:
     for name in ("memory.max", "memory.limit_in_bytes", "memory.memsw.limit_in_bytes"):
         yield name, launch.memory_mb << 20
     yield "memory.swap.max", 0
     yield "memory.swappiness", 0
-    if (folder / "tasks").exists() and (folder / "cpuset.mems").exists():
-        yield "cpuset.mems", (folder.parent / "cpuset.mems").read_text()
+    if "tasks" in files and "cpuset.mems" in files:
+        yield "cpuset.mems", kernel_files.read(f"{folder}/../cpuset.mems").decode().strip()
     yield "cpuset.cpus", ",".join(map(str, fence.cores))
     favour = GPU_JOB_FAVOUR if launch.gpu_indexes else 1
     weight = min(max(launch.millicpus * WEIGHT_PER_CPU * favour // 1000, 1), _MAX_WEIGHT)
@@ -165,7 +175,8 @@ def _settings(launch: Launch, fence: Fence, folder: Path) -> Iterator[tuple[str,
     if not launch.gpu_indexes and (launch.millicpus % 1000 or not fence.pinned):
         quota_us = max(launch.millicpus * _PERIOD_US // 1000, _LEAST_QUOTA_US)
         yield "cpu.max", f"{quota_us} {_PERIOD_US}"
-        yield "cpu.cfs_quota_us", _within_parent(quota_us, folder)
+        if "cpu.cfs_quota_us" in files:
+            yield "cpu.cfs_quota_us", _within_parent(quota_us, Path(folder))
     for minor in fence.hidden_gpus:
         yield "devices.deny", f"c {_NVIDIA_MAJOR}:{minor} rwm"
 

@@ -13,6 +13,10 @@ from workers.agent.linux.owners import Owner
 from workers.agent.supervised.launching import LaunchError
 from workers.agent.supervised.records import Fence
 
+IGNORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ)
+CAUGHT_SIGNALS = (signal.SIGCHLD, signal.SIGTERM)
+"""By a supervisor. It leaves all others at their defaults."""
+
 
 @dataclass(frozen=True, slots=True)
 class Child:
@@ -64,7 +68,7 @@ def fork_copier(plan: Plan, wanted: Launch, spool_pipe: int) -> tuple[Child, int
         paths[error_reader] = wanted.error_path
 
     def become_copier(verdict: int) -> None:
-        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM):
+        for number in (*IGNORED_SIGNALS, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         processes.close_all_but([verdict, spool_pipe, complain, *paths])
         processes.take_name(processes.COPIER)
@@ -91,7 +95,7 @@ def _fork(work: Callable[[int], None]) -> Child:
         os.close(writer)
         return Child(pid, reader)
     try:
-        processes.reset_signals()
+        processes.reset_signals((*IGNORED_SIGNALS, *CAUGHT_SIGNALS))
         # Apart from the supervisor, so that a script's `kill 0` reaches only the job.
         os.setsid()
         work(writer)

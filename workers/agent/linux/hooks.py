@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import tempfile
 from collections.abc import Mapping
 from typing import IO
 
@@ -35,6 +34,8 @@ def nameless_file() -> IO[bytes]:
     """In memory, so that it works on a full disk. A pipe could be held open by a daemon."""
     if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("output"), "w+b")
+    import tempfile  # not above, where it would make every supervisor on Linux larger
+
     return tempfile.TemporaryFile()
 
 

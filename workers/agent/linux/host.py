@@ -15,6 +15,7 @@ from workers.agent import hardware
 from workers.agent.linux import orphans, processes, scratch, state_dir, steps, usage
 from workers.agent.linux.cgroups import Cgroup
 from workers.agent.linux.fences import Fences
+from workers.agent.linux.spares import Request
 from workers.agent.linux.spawner import Spawner
 from workers.agent.supervised import records
 from workers.agent.supervised.records import Fence, NodeRules, Spec, Start
@@ -50,7 +51,7 @@ class LinuxHost:
                 cleanup.callback(os.close, fifos[-1])
             self._listen(folder, spec)
             try:
-                self._spawner.spawn(int(folder.name), *fifos)
+                self._spawner.spawn(Request(int(folder.name), spec.launch.user.encode(), fifos))
             except OSError:
                 self._hang_up(folder)
                 raise
@@ -83,17 +84,19 @@ class LinuxHost:
 
     def sample(self, starts: Mapping[Path, Start]) -> dict[Path, Sample | None]:
         """A step's processes count as their keeper's."""
-        trees: dict[Path, list[int]] = {}
+        trees: dict[Path, list[Start]] = {}
         for folder, start in starts.items():
             keeper_id = self._specs[folder].launch.keeper_id if folder in self._specs else None
             whose = folder.with_name(str(keeper_id)) if keeper_id else folder
-            trees.setdefault(whose, []).append(start.supervisor_pid)
+            trees.setdefault(whose, []).append(start)
         table, samples = usage.process_table(), dict[Path, Sample | None]()
         for folder in trees.keys() & self._specs.keys():
-            spec, found = self._specs[folder], usage.sample_trees(trees[folder], table)
+            spec, its = self._specs[folder], trees[folder]
+            found = usage.sample_trees([each.supervisor_pid for each in its], table)
+            cpu_s = max(found.cpu_s - sum(each.uncounted_cpu_s for each in its), 0.0)
             samples[folder] = replace(
                 found,
-                cpu_s=found.cpu_s + (steps.guests_cpu_s(folder) if spec.launch.part_of else 0),
+                cpu_s=cpu_s + (steps.guests_cpu_s(folder) if spec.launch.part_of else 0),
                 memory_bytes=Cgroup(spec.fence).memory_bytes() or found.memory_bytes,
                 gpus=self._gpus.read(spec.launch.gpu_indexes),
             )

@@ -1,5 +1,6 @@
 """Which Unix user a job runs as."""
 
+import contextlib
 import os
 import pwd
 from dataclasses import dataclass
@@ -92,6 +93,13 @@ def find_owner(launch: Whose, rules: NodeRules) -> Owner:
         )
     ids = (entry.pw_uid, entry.pw_gid)
     return Owner(entry.pw_name, entry.pw_dir, entry.pw_shell or "/bin/sh", ids)
+
+
+def load_name_services() -> None:
+    """The C library loads those that the node uses at its first look-up."""
+    own = _current_user()
+    with contextlib.suppress(OSError):
+        os.getgrouplist(own.name, os.getgid())
 
 
 def _current_user() -> Owner:

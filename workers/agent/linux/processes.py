@@ -7,12 +7,15 @@ import signal
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from itertools import pairwise
+
+from workers.agent.linux import kernel_files
 
 IS_LINUX = sys.platform == "linux"
 COPIER = "fairgate-copier"
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SELECTABLE_FDS = 1024
 _PARENT_FIELD = 1
 _BIRTH_FIELD = 19
 _CAUGHT_FIELD = 31
@@ -20,26 +23,33 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 _CATCHABLE_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(wanted: bool = True) -> None:
     """Keep processes that call setsid or fork twice among this one's descendants."""
     if IS_LINUX:
-        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (wanted, 0, 0, 0)))
 
 
-def reset_signals() -> None:
+def has_children() -> bool:
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def reset_signals(numbers: Iterable[int] = _CATCHABLE_SIGNALS) -> None:
     """Ignored and blocked signals survive exec, so undo whatever this process inherited."""
     signal.set_wakeup_fd(-1)
-    for number in _CATCHABLE_SIGNALS:
+    for number in numbers:
         with contextlib.suppress(OSError):
             signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def close_all_but(keep: Iterable[int]) -> None:
-    """Close every other descriptor above the standard streams."""
-    for fd in {int(name) for name in os.listdir("/dev/fd")} - {0, 1, 2, *keep}:  # noqa: PTH208
-        with contextlib.suppress(OSError):
-            os.close(fd)
+    """Close every other descriptor of a supervisor's, above the standard streams."""
+    for kept, next_kept in pairwise(sorted({2, *keep, _SELECTABLE_FDS})):
+        os.closerange(kept + 1, next_kept)
 
 
 def birth_ticks(pid: int) -> int | None:
@@ -87,15 +97,13 @@ def send(pids: Sequence[int], *numbers: int) -> bool:
 
 
 def name_of(pid: int) -> str | None:
-    try:
-        return Path(f"/proc/{pid}/comm").read_text(errors="replace").removesuffix("\n")
-    except OSError:
-        return None
+    name = kernel_files.read(f"/proc/{pid}/comm")
+    return name.decode(errors="replace").removesuffix("\n") if name else None
 
 
 def take_name(name: str) -> None:
     with contextlib.suppress(OSError):
-        Path("/proc/self/comm").write_text(name)
+        kernel_files.write("/proc/self/comm", name)
 
 
 def catches(pid: int, number: int) -> bool:
@@ -104,8 +112,6 @@ def catches(pid: int, number: int) -> bool:
 
 
 def _stat_field(pid: int, index: int) -> int | None:
-    try:
-        # The command's name comes first, in brackets, and may itself hold brackets and spaces.
-        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[index])
-    except (OSError, IndexError):
-        return None
+    # The command's name comes first, in brackets, and may itself hold brackets and spaces.
+    fields = kernel_files.read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[index]) if index < len(fields) else None

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 from workers.agent.linux.hooks import STANDARD_PATH
@@ -19,7 +18,7 @@ def make(parent: Path, attempt_id: int, owner: Owner, folder: Path) -> Path:
     try:
         (path := parent / f"fairgate-{attempt_id}").mkdir(0o700)
     except FileExistsError:
-        path = Path(tempfile.mkdtemp(prefix=f"{path.name}-", dir=parent))
+        (path := parent / f"{path.name}-{os.urandom(8).hex()}").mkdir(0o700)
     if owner.ids:
         os.chown(path, *owner.ids, follow_symlinks=False)
     records.write(folder / records.SCRATCH, Scratch(str(path), list(owner.ids or ())))

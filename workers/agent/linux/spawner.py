@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from workers.agent.linux.forkserver import REQUEST
+from workers.agent.linux.spares import Request
 from workers.agent.linux.tools import IMPORT_ROOT
 
 _MAX_OPEN_FILES = 65536
@@ -29,16 +29,15 @@ class Spawner:
         self._command += [str(attempts_dir), str(open_files), str(IMPORT_ROOT)]
         self._process, self._socket = self._start()
 
-    def spawn(self, attempt_id: int, bell: int, control: int) -> None:
-        """The descriptors stay open in transit, so the bell never looks dead in between."""
+    def spawn(self, request: Request) -> None:
         try:
-            socket.send_fds(self._socket, [REQUEST.pack(attempt_id)], [bell, control])
+            request.send(self._socket)
         except ConnectionError:
             dead_process, dead_socket = self._process, self._socket
             self._process, self._socket = self._start()
             dead_socket.close()
             dead_process.wait()
-            socket.send_fds(self._socket, [REQUEST.pack(attempt_id)], [bell, control])
+            request.send(self._socket)
 
     def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         ours, theirs = socket.socketpair()

@@ -37,7 +37,8 @@ class Keeper(Supervisor):
     def _launch(self) -> None:
         self._guests = records.open_private(self._folder / records.GUESTS, os.O_RDONLY)
         self._open_premises(find_owner(self._spec.launch, self._spec.rules))
-        self._record_start(Start(this_moment(), os.getpid(), None, os.getpid()))
+        pid = os.getpid()
+        self._record_start(Start(this_moment(), pid, None, pid, self._uncounted_cpu_s))
         self._ring()
 
     def _end_processes(self) -> None:

@@ -58,6 +58,7 @@ class Supervisor(Supervision):
         self._copier_pid: int | None = None
         self._has_children = False
         self._uncounted_cpu_s = 0.0
+        self._largest_bytes = 0
         self._rung_at = -math.inf
         self._ring_at = math.inf
         self._signals = self._catch_signals()
@@ -93,7 +94,7 @@ class Supervisor(Supervision):
         reader, writer = os.pipe()
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM):
+        for number in children.CAUGHT_SIGNALS:
             signal.signal(number, lambda *_: None)
         return reader
 
@@ -120,9 +121,12 @@ class Supervisor(Supervision):
             for writer in set(streams):
                 os.close(writer)
         self._script_pid = script.pid
-        start = Start(this_moment(), script.pid, processes.birth_ticks(script.pid), os.getpid())
+        began = this_moment()
+        birth_ticks = processes.birth_ticks(script.pid)
         self._await_verdict(script)
-        self._record_start(start)
+        self._record_start(
+            Start(began, script.pid, birth_ticks, os.getpid(), self._uncounted_cpu_s)
+        )
         self._ring()
 
     def _write_files(self, owner: Owner) -> None:
@@ -142,14 +146,13 @@ class Supervisor(Supervision):
         return self._spec.fence or Fence(), scratch
 
     def _begin_to_count(self) -> None:
-        """What the prolog took, and any daemon that it left, is not the job's."""
+        """What earlier jobs and the prolog took, and any daemon that it left, is not the job's."""
         processes.adopt_orphans()
         self._uncounted_cpu_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     def _used(self) -> Sample:
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        largest_bytes = used.ru_maxrss * (1024 if processes.IS_LINUX else 1)
-        return Sample(used.ru_utime + used.ru_stime - self._uncounted_cpu_s, largest_bytes)
+        cpu_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        return Sample(cpu_s - self._uncounted_cpu_s, self._largest_bytes)
 
     def _log_in(self, owner: Owner, fence: Fence) -> dict[str, str]:
         name = owner.ids[0] if owner.ids else os.getuid()
@@ -207,8 +210,8 @@ class Supervisor(Supervision):
         """TERM, then KILL, for everything but the copier, which ends when its pipes do."""
         if self._script_pid is None and self._copier_pid is not None:
             os.kill(self._copier_pid, signal.SIGKILL)  # it may be stuck on a dead mount
-        if self._stop is None:
-            self._wait(LINGER_S, self._is_finished)
+        if self._stop is None and self._wait(LINGER_S, self._is_finished):
+            return
         # A stopped process acts on TERM only once it is continued.
         pids = self._pids()
         processes.send(signalling.targets(Signal(0, "TERM"), pids, None), signal.SIGTERM)
@@ -266,12 +269,14 @@ class Supervisor(Supervision):
     def _reap(self) -> None:
         while True:
             try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
+                pid, status, used = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
                 self._has_children = False
                 return
             if pid == 0:
                 return
+            size_bytes = used.ru_maxrss * (1024 if processes.IS_LINUX else 1)
+            self._largest_bytes = max(self._largest_bytes, size_bytes)
             if pid == self._copier_pid:
                 self._copier_pid = None
             elif pid == self._script_pid and self._exit is None:

@@ -127,6 +127,8 @@ class Start:
     pid: int
     birth_ticks: int | None
     supervisor_pid: int
+    uncounted_cpu_s: float = 0.0
+    """What the supervisor's children took before this job began."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,10 +191,13 @@ def read(kind: type[Message], path: Path) -> Message | None:
         return None
 
 
-def prepare_decoder() -> None:
-    """Have `decode` study `Spec` now, which is slow, and not once in each forked supervisor."""
-    with contextlib.suppress(TypeError):
-        decode(Spec, {})
+def prepare_codecs() -> None:
+    """`encode` and `decode` study each kind of record at their first sight of it."""
+    moment = Moment(0.0, 0.0)
+    encode([Start(moment, 0, None, 0), Result(moment, "exited"), Scratch("", [])])
+    for kind in (Spec, Scratch):
+        with contextlib.suppress(TypeError):
+            decode(kind, {})
 
 
 def sync_folder(path: Path) -> None:

@@ -133,10 +133,12 @@ class Supervision(ABC):
         self._staging = False
         return done.error if done else None
 
-    def _wait(self, timeout_s: float, is_done: Callable[[], bool]) -> None:
+    def _wait(self, timeout_s: float, is_done: Callable[[], bool]) -> bool:
+        """False if the time ran out."""
         deadline = time.monotonic() + timeout_s
-        while not is_done() and time.monotonic() < deadline:
+        while not (done := is_done()) and time.monotonic() < deadline:
             self._step(deadline)
+        return done
 
     def _obey(self, data: bytes) -> None:
         *lines, self._commands = (self._commands + data).split(b"\n")
