@@ -7,9 +7,9 @@ from app.api.access import Cursor, Limit, Who
 from app.api.jobs import created
 from app.jobs import again
 from app.jobs.again import Again, RunAgain
+from app.jobs.judging import Submit
 from app.jobs.many import ManyJobs, Outcomes
 from app.jobs.schemas import JobRequest, JobView
-from app.jobs.submitting import Submit
 from app.jobs.troubles import Attention
 from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
 from app.site import attention

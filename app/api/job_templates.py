@@ -6,8 +6,8 @@ from app.api.job_actions import IdempotencyKey
 from app.api.jobs import created
 from app.job_templates import drafts, filling, library
 from app.job_templates.schemas import Draft, Filling, NewTemplate, TemplateSummary, TemplateView
+from app.jobs.judging import Submit
 from app.jobs.schemas import JobRequest, JobView
-from app.jobs.submitting import Submit
 from app.platform.schemas import DEFAULT_LIMIT, Page
 from app.web import slurm
 from app.web.context import Ctx, Db

@@ -8,8 +8,8 @@ from app.accounting.schemas import Usage
 from app.api import waiting
 from app.api.access import Cursor, Limit, Who
 from app.jobs import control, output, views
+from app.jobs.judging import Submit
 from app.jobs.schemas import AttemptView, EventView, JobChange, JobFilter, JobRequest, JobView
-from app.jobs.submitting import Submit
 from app.platform.errors import Invalid
 from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
 from app.platform.tables import MAX_ID

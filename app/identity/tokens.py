@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Literal
 
@@ -12,6 +13,7 @@ from app.identity import users as user_service
 from app.identity.caller import Caller, Scope
 from app.identity.models import Token, tokens, users
 from app.identity.schemas import IssuedToken, NewToken, SignInLink, TokenView
+from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Forbidden, NotFound, Unauthenticated
 
@@ -22,11 +24,11 @@ LINK_LIFE = timedelta(days=1)
 MAX_API_TOKENS = 100
 
 _UNEXPIRED = or_(tokens.c.expires_at.is_(None), tokens.c.expires_at > bindparam("now"))
-_HOLDER = (
-    select(users.c.id, users.c.name, users.c.role, *tokens.c["scope", "id", "expires_at"])
+_HOLDERS = (
+    select(*users.c["id", "name", "role"], *tokens.c["scope", "id", "expires_at", "digest"])
     .join_from(users, tokens)
     .where(
-        tokens.c.digest == bindparam("digest"),
+        among(tokens.c.digest),
         tokens.c.kind == bindparam("kind"),
         _UNEXPIRED,
         ~users.c.disabled,
@@ -45,10 +47,14 @@ def digest_of(secret: str) -> str:
 
 def holder(tx: Tx, secret: str, kind: Kind) -> Caller | None:
     """Whose secret this is, while it is good."""
-    row = tx.run(_HOLDER, {"digest": digest_of(secret), "kind": kind, "now": tx.now}).first()
-    if row is None:
-        return None
-    return Caller(*row) if kind == "api" else Caller(*row[:3])
+    return holders(tx, [secret], kind).get(secret)
+
+
+def holders(tx: Tx, some: Iterable[str], kind: Kind) -> dict[str, Caller]:
+    """By secret, for those that are good."""
+    by_digest = {digest_of(secret): secret for secret in set(some)}
+    rows = tx.run_among(_HOLDERS, by_digest, kind=kind, now=tx.now).all() if by_digest else []
+    return {by_digest[row.digest]: Caller(*row[: 6 if kind == "api" else 3]) for row in rows}
 
 
 def create_api_token(tx: Tx, caller: Caller, request: NewToken) -> IssuedToken:

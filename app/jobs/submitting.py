@@ -1,61 +1,29 @@
 """Stores admitted requests as jobs, many to a transaction."""
 
-import hashlib
 import json
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select
 
 from app.engine.model import Shape
-from app.formats.script import Script
-from app.identity.caller import Caller
 from app.inventory.slurm_link import SLURM
-from app.jobs import dependencies, handover, reading, slurm_orders, staging, states
+from app.jobs import dependencies, slurm_orders, staging, states
 from app.jobs.admission import Admitted
 from app.jobs.file_models import job_inputs
+from app.jobs.judging import Key, Submit
 from app.jobs.models import OWN_SOURCE, dependents, jobs, shapes, submissions
 from app.jobs.queue_limits import SUBMIT_LOCK, QueueLimits
-from app.jobs.schemas import JobRequest
 from app.platform import counters, outbox
 from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Invalid, Refusal
 
-Key = tuple[int, str]
-
-_DEFAULTS = {name: field.default for name, field in JobRequest.model_fields.items()}
-_NAMELESS: dict[str, Any] = {"script": None, "name": None}
 _BY_KEY = select(*submissions.c["idempotency_key", "id", "request_digest"]).where(
     submissions.c.user_id == bindparam("user_id"), among(submissions.c.idempotency_key)
 )
 _SHAPES = select(shapes).where(among(shapes.c.key))
-
-
-@dataclass(frozen=True)
-class Submit:
-    caller: Caller
-    request: JobRequest
-    idempotency_key: str | None = None
-
-    @property
-    def key(self) -> Key | None:
-        return (self.caller.id, self.idempotency_key) if self.idempotency_key else None
-
-    @cached_property
-    def given(self) -> dict[str, Any]:
-        """The fields that say something."""
-        values = {name: getattr(self.request, name) for name in self.request.model_fields_set}
-        return {name: value for name, value in values.items() if value != _DEFAULTS[name]}
-
-    @cached_property
-    def digest(self) -> str:
-        # The shell's environment differs between two runs of the same command.
-        asked = {name: value for name, value in self.given.items() if name != "submit_environment"}
-        return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
 
 
 Judged = Sequence[tuple[Submit, Admitted | Refusal]]
@@ -67,30 +35,6 @@ class NewJob(NamedTuple):
     admitted: Admitted
     submission: dict[str, Any]
     job: dict[str, Any]
-
-
-def judge(tx: Tx, submit: Submit) -> Admitted | Refusal:
-    """The slow part of a submission, which needs no write lock."""
-    try:
-        script = reading.script_of(submit.request)
-        # The jobs of a sweep differ only in commands and names, which decide nothing in admission.
-        asked = [{**each, **_NAMELESS} for each in (submit.given, script.options)]
-        alike = (submit.caller, repr((asked, script.lines, script.warnings)))
-        names = (submit.request.name, script.options.get("name"))
-        admitted = tx.once((alike, names), lambda: _admit(tx, submit, script, alike))
-    except Refusal as refusal:
-        return refusal
-    return replace(admitted, script=script.text)
-
-
-def _admit(tx: Tx, submit: Submit, script: Script, alike: Hashable) -> Admitted:
-    asked = reading.read(submit.request, script)
-    name = asked.options.name
-    first = tx.once((alike, bool(name)), lambda: handover.admit(tx, submit.caller, asked))
-    if name in (None, first.resolved.name):
-        return first
-    resolved = first.resolved.model_copy(update={"name": name})
-    return replace(first, resolved=resolved, options=first.options | {"name": name})
 
 
 def store(tx: Tx, judged: Judged) -> list[int | Refusal]:
@@ -158,9 +102,13 @@ def _reused_key(job_id: int) -> Invalid:
 def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> list[NewJob]:
     _check_shapes(tx, [admitted.shape for _, _, admitted in new])
     made, rows = [], []
+    # The jobs of a sweep share one `resolved`.
+    distinct = {id(each.resolved): each.resolved for _, _, each in new}
+    plain = {k: each.model_dump(mode="json", exclude_defaults=True) for k, each in distinct.items()}
     for first, submit, admitted in new:
         tasks = _job_rows(tx, first, admitted)
-        made.append(NewJob(admitted, _submission_row(first, submit, admitted), tasks[0]))
+        row = _submission_row(first, submit, admitted) | {"resolved": plain[id(admitted.resolved)]}
+        made.append(NewJob(admitted, row, tasks[0]))
         rows += tasks
     waits = [
         {"subject": subject, "submission_id": first}
@@ -183,9 +131,11 @@ def _insert(tx: Tx, new: Sequence[tuple[int, Submit, Admitted]]) -> list[NewJob]
 
 def _check_shapes(tx: Tx, some: Sequence[Shape]) -> None:
     """A lone job's is always checked, and those of a burst once a second."""
-    check = (tx.now.replace(microsecond=0), {each.key for each in some})
-    if (len(some) == 1 or tx.memo.get("sound shapes") != check) and not store_shapes(tx, some):
-        tx.memo["sound shapes"] = check
+    second, keys = tx.now.replace(microsecond=0), {each.key for each in some}
+    checked_at, sound = tx.memo.get("sound shapes", (second, set()))
+    sound = sound if checked_at == second else set()
+    if (len(some) == 1 or not keys <= sound) and not store_shapes(tx, some):
+        tx.memo["sound shapes"] = (second, sound | keys)
 
 
 def store_shapes(tx: Tx, some: Iterable[Shape]) -> int:
@@ -212,7 +162,6 @@ def _submission_row(first_id: int, submit: Submit, admitted: Admitted) -> dict[s
         "task_count": resolved.array_size or 1,
         "size_bytes": sum(map(len, texts)) + sum(map(len, admitted.environment)),
         "options": admitted.options,
-        "resolved": resolved.model_dump(mode="json", exclude_defaults=True),
         "warnings": admitted.warnings,
         "environment": admitted.environment,
         "login": admitted.login,

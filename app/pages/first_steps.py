@@ -13,8 +13,8 @@ from app.identity.schemas import UserChange
 from app.inventory import catalog, nodes, partitions
 from app.inventory.schemas import PartitionSpec
 from app.jobs import views
+from app.jobs.judging import Submit
 from app.jobs.schemas import JobRequest
-from app.jobs.submitting import Submit
 from app.pages.access import Who
 from app.pages.forms import Form, Posted
 from app.pages.rendering import redirect, render

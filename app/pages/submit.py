@@ -18,8 +18,8 @@ from app.identity.caller import Caller
 from app.job_templates import drafts
 from app.jobs import again as running_again
 from app.jobs import applications, reading
+from app.jobs.judging import Submit
 from app.jobs.schemas import JobRequest
-from app.jobs.submitting import Submit
 from app.pages import files, job_fields, template_editor
 from app.pages.access import Who
 from app.pages.forms import Form, Posted

@@ -1,6 +1,6 @@
 """Gapless numbers. A counter's row stays locked until the commit, so numbers commit in order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from sqlalchemy import bindparam, select, update
@@ -42,10 +42,14 @@ def take(tx: Tx, name: str, count: int = 1) -> range:
 
 
 def current(tx: Tx, name: str) -> int:
+    return values(tx).get(name, 0)
+
+
+def values(tx: Tx) -> Mapping[str, int]:
     """Another's change may go unseen until this transaction next takes a lock."""
     if tx.counters is None:
         tx.counters = {row[0]: row[1] for row in tx.run(_ALL).all()}
-    return tx.counters.get(name, 0)
+    return tx.counters
 
 
 def cached(tx: Tx, name: str, read: Callable[[Tx], Item]) -> Item:

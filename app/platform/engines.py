@@ -33,6 +33,7 @@ def open_engine(text: str) -> Engine:
     url = make_url(text)
     # Without `hide_parameters`, a logged error would quote users' scripts and secrets.
     shared = {"hide_parameters": True, "json_deserializer": _read_json}
+    shared["pool_use_lifo"] = True  # the connection last used has the pages or plans at hand
     return _sqlite(url, shared) if url.get_backend_name() == "sqlite" else _postgres(url, shared)
 
 
@@ -60,7 +61,7 @@ def _postgres(url: URL, options: dict[str, Any]) -> Engine:
     flags = " ".join([_POSTGRES_DEFAULTS["options"], *url.normalized_query.get("options", ())])
     query = {**_POSTGRES_DEFAULTS, **url.query, "options": flags}
     url = url.set(drivername="postgresql+psycopg", query=query)
-    engine = create_engine(url, pool_size=10, max_overflow=5, pool_use_lifo=True, **options)
+    engine = create_engine(url, pool_size=10, max_overflow=5, **options)
 
     @event.listens_for(engine, "checkout")
     def ping(connection: Any, entry: ConnectionPoolEntry, _: object) -> None:

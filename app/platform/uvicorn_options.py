@@ -13,6 +13,7 @@ def uvicorn_options(settings: Settings) -> dict[str, Any]:
         "log_config": None,
         "access_log": False,  # it would print sign-in links; the guard logs routes instead
         "server_header": False,
+        "http": "app.platform.http_protocol:HttpProtocol",
         "ws": "none",
         "timeout_keep_alive": 75,
         "timeout_graceful_shutdown": 5,

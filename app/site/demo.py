@@ -18,12 +18,12 @@ from app.identity import members
 from app.identity.caller import OPERATOR
 from app.identity.schemas import MemberChange
 from app.inventory import catalog
-from app.jobs import submitting
+from app.jobs import judging, submitting
 from app.jobs.admission import Admitted
+from app.jobs.judging import Submit
 from app.jobs.models import jobs, submissions
 from app.jobs.queue_limits import SUBMIT_LOCK
 from app.jobs.schemas import JobRequest
-from app.jobs.submitting import Submit
 from app.platform import counters
 from app.platform.bulk import among
 from app.platform.database import Tx
@@ -218,7 +218,7 @@ def _admit(tx: Tx, user: str, options: str) -> tuple[Submit, Admitted] | None:
         submit = Submit(setup.caller_named(tx, user), JobRequest(script=script))
     except Refusal:
         return None
-    admitted = submitting.judge(tx, submit)
+    admitted = judging.judge(tx, submit)
     if isinstance(admitted, Refusal) or not admitted.resolved.mock:
         return None
     return submit, replace(admitted, shape=replace(admitted.shape, may_use_local=False))

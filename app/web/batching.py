@@ -19,7 +19,8 @@ class Batcher(Generic[Asked, Answer]):
     """A batch is whoever arrived while the one before ran, so a lone caller waits for nobody.
 
     Callers that send again as soon as they are answered would split into small batches that take
-    turns. With `linger_s`, a batch waits that long for as many callers as there were a moment ago.
+    turns. With `linger_s`, a batch waits for as many callers as there were a moment ago, until
+    none has come for that long: the others may have gone to another process.
     """
 
     def __init__(
@@ -43,10 +44,7 @@ class Batcher(Generic[Asked, Answer]):
 
     async def _drain(self) -> None:
         while self._waiting:
-            if self._linger_s and len(self._waiting) < self._expected:
-                self._all_here = asyncio.Event()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._all_here.wait(), self._linger_s)
+            await self._linger()
             batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
             answers = await to_thread.run_sync(self._answer, [asked for asked, _ in batch])
             self._expected = min(len(batch) + len(self._waiting), _MOST)
@@ -57,6 +55,14 @@ class Batcher(Generic[Asked, Answer]):
                     future.set_exception(answer)
                 else:
                     future.set_result(answer)
+
+    async def _linger(self) -> None:
+        count = 0
+        while self._linger_s and count < len(self._waiting) < self._expected:
+            count, self._all_here = len(self._waiting), asyncio.Event()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._linger_s):
+                    await self._all_here.wait()
 
     def _answer(self, batch: list[Asked]) -> Sequence[Answer | Exception]:
         try:

@@ -1,5 +1,7 @@
 """What a request handler is handed."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
@@ -8,11 +10,11 @@ from app.identity import scopes, tokens
 from app.identity.caller import Caller
 from app.inventory import agents
 from app.inventory.agents import AgentCaller
-from app.jobs import answers, reports, submitting
+from app.jobs import answers, judging, reports
+from app.jobs.judging import Submit
 from app.jobs.queue_limits import SUBMIT_LOCK
 from app.jobs.schemas import JobRequest, JobView
-from app.jobs.submitting import Submit
-from app.platform.database import OUTAGES, Database, Sequel, Tx
+from app.platform.database import OUTAGES, Database, Sequel
 from app.platform.errors import Refusal, Unauthenticated
 from app.platform.runtime import Runtime
 from app.platform.wakeups import Listeners
@@ -40,13 +42,13 @@ class Context:
         self.pacer = Pacer()
         self.find_caller = Batcher(self._find_callers)
         self.find_agent = Batcher(self._find_agents)
-        self.store = Batcher(self._submit, linger_s=0.02)
+        self.store = Batcher(self._submit, linger_s=0.002)
         self.report = Batcher(self._report)
 
     def _find_callers(self, secrets: list[str]) -> list[Caller | None]:
         with self.database.read() as tx:
-            found = {secret: tokens.holder(tx, secret, "api") for secret in set(secrets)}
-        return [found[secret] for secret in secrets]
+            found = tokens.holders(tx, secrets, "api")
+        return [found.get(secret) for secret in secrets]
 
     def _find_agents(self, secrets: list[str]) -> list[AgentCaller | None]:
         with self.database.read() as tx:
@@ -55,8 +57,11 @@ class Context:
 
     def _submit(self, batch: list[Submit | Unverified]) -> list[JobView | Exception]:
         with self.database.read() as tx:
-            verified = [each if isinstance(each, Submit) else _verify(tx, each) for each in batch]
-            judged = [(e, submitting.judge(tx, e)) for e in verified if isinstance(e, Submit)]
+            secrets = (each.secret for each in batch if isinstance(each, Unverified))
+            callers = tokens.holders(tx, secrets, "api")
+            verified = [e if isinstance(e, Submit) else _verify(callers, e) for e in batch]
+            judge = partial(judging.judge, tx, in_a_burst=len(batch) > 1)
+            judged = [(each, judge(each)) for each in verified if isinstance(each, Submit)]
             if not judged:
                 return [each for each in verified if isinstance(each, Refusal)]
             with self.database.write(sequel=Sequel(tx, SUBMIT_LOCK)) as writing:
@@ -76,9 +81,8 @@ class Context:
         return [None] * len(batch)
 
 
-def _verify(tx: Tx, asked: Unverified) -> Submit | Refusal:
-    caller = tx.once(("token", asked.secret), lambda: tokens.holder(tx, asked.secret, "api"))
-    if caller is None:
+def _verify(callers: Mapping[str, Caller], asked: Unverified) -> Submit | Refusal:
+    if (caller := callers.get(asked.secret)) is None:
         return bad_token()
     try:
         scopes.require(caller, "POST", "/jobs")

@@ -12,8 +12,8 @@ from anyio import to_thread
 from app.identity.caller import Caller
 from app.inventory import slurm_link
 from app.jobs import slurm_orders, views
+from app.jobs.judging import Submit
 from app.jobs.schemas import JobView
-from app.jobs.submitting import Submit
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, Refusal
 from app.slurm import pushing, waiting

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.jobs import submitting, views
+from app.jobs import judging, submitting, views
+from app.jobs.judging import Submit
 from app.jobs.schemas import JobRequest
-from app.jobs.submitting import Submit
 from app.site.setup import caller_named
 from app.web.context import Unverified
 from tests.support.rest import Rest
@@ -47,7 +47,7 @@ def test_repeats_at_the_same_moment_make_one_job(cluster, owner):
         """As separate API processes would, each with a batch that holds a repeat of its own."""
         batch = [Submit(caller, JobRequest(script="true"), key) for key in ("a", f"{number}", "a")]
         with cluster.database.read() as tx:
-            judged = [(each, submitting.judge(tx, each)) for each in batch]
+            judged = [(each, judging.judge(tx, each)) for each in batch]
         with cluster.database.write() as tx:
             return submitting.store(tx, judged)
 

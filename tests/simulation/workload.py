@@ -7,9 +7,9 @@ from sqlalchemy import select
 from app.identity.caller import OPERATOR
 from app.inventory import nodes
 from app.inventory.models import nodes as node_table
-from app.jobs import changing, control, submitting
+from app.jobs import changing, control, judging, submitting
+from app.jobs.judging import Submit
 from app.jobs.schemas import JobChange, JobRequest
-from app.jobs.submitting import Submit
 from app.platform.errors import Conflict, Refusal
 from app.site import setup
 from app.switching import by_hand
@@ -143,7 +143,7 @@ def _send(world, submission):
             asked = Submit(
                 setup.caller_named(tx, submission.user), submission.request, submission.key
             )
-            judged = [(asked, submitting.judge(tx, asked))]
+            judged = [(asked, judging.judge(tx, asked))]
         with database.write() as tx:
             return submitting.store(tx, judged)[0]
 
