@@ -1,6 +1,6 @@
 """Times as logs write them, in a stated zone unless they carry an offset."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import product
 from zoneinfo import ZoneInfo
 
@@ -73,8 +73,3 @@ def _misfit(times: tuple[Seconds, ...], elapsed_s: Seconds) -> tuple[int, ...]:
     known, (*_, start, end) = [each for each in times if each], times
     off_s = abs(end - start - elapsed_s) if start and end and elapsed_s is not None else 0
     return off_s, known != sorted(known), known[-1] - known[0]
-
-
-def wall_clock(seconds: float, zone: ZoneInfo) -> datetime:
-    """What a clock in that zone showed."""
-    return datetime.fromtimestamp(seconds, UTC).astimezone(zone).replace(tzinfo=None, fold=0)

@@ -16,7 +16,7 @@ Reader = Callable[[str, Warn], Fields]
 
 _VARIABLE = re.compile(r"\$(?:\{?[A-Za-z_0-9]{1,60}\}?|\()")
 # Slurm refuses these together in one script.
-_EXCLUSIVE = (
+EXCLUSIVE = (
     ("memory_mb", "memory_per_cpu_mb", "memory_per_gpu_mb"),
     ("cpus_per_task", "cpus_per_gpu"),
 )
@@ -100,7 +100,7 @@ class Reading:
                 if key in fields and fields[key] != value:
                     self._clash(key, sources[key], setting)
                 fields[key], sources[key] = value, setting
-        for keys in _EXCLUSIVE:
+        for keys in EXCLUSIVE:
             rivals = [setting for key, setting in sources.items() if key in keys]
             if len(rivals) > 1:
                 raise FormatError(

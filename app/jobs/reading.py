@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from app.formats.errors import FormatError
 from app.formats.options import Options
+from app.formats.reading import EXCLUSIVE
 from app.formats.script import Script, merge, read_script
 from app.jobs.schemas import JobOptions, JobRequest
 from app.platform.errors import Invalid
@@ -16,10 +17,6 @@ from app.platform.schemas import describe
 Parsed = TypeVar("Parsed")
 
 _OPTIONS = set(JobOptions.model_fields)
-_RIVALS = (
-    ("memory_mb", "memory_per_cpu_mb", "memory_per_gpu_mb"),
-    ("cpus_per_task", "cpus_per_gpu"),
-)
 
 
 @dataclass
@@ -86,6 +83,6 @@ def read(request: JobRequest, script: Script | None = None) -> Reading:
 
 
 def refuse_rivals(given: Iterable[str]) -> None:
-    for rivals in _RIVALS:
+    for rivals in EXCLUSIVE:
         if len(both := [name for name in rivals if name in given]) > 1:
             raise Invalid(f"Give {both[0]} or {both[1]}, not both.", field=both[1])

@@ -1,11 +1,9 @@
 """What is left to do before this site runs its first job?"""
 
-from ipaddress import ip_address
-from urllib.parse import urlsplit
-
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
+from app.directory.schemas import is_loopback
 from app.formats import hostlist
 from app.identity import users
 from app.identity.caller import Caller
@@ -106,14 +104,6 @@ def _greeting(db: Database, caller: Caller) -> JobRequest:
     return JobRequest.model_validate({"script": _SCRIPTS[os], **asked})
 
 
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _page(
     request: Request, caller: Caller, db: Database, form: Form, issued: EnrolledAgent | None = None
 ) -> Response:
@@ -130,5 +120,5 @@ def _page(
             job=steps.job_id and views.get_job(tx, caller, str(steps.job_id)),
             issued=issued,
             url=url,
-            only_here=_is_loopback(url),
+            only_here=is_loopback(url),
         )
