@@ -124,7 +124,7 @@ def _queue_up(
         Job(users[turn % 10 == 0], f"./work {turn}", PARTITIONS[turn % 10 == 5])
         for turn in range(sizes.waiting - len(ids))
     ]
-    ids = submit(rest)
+    ids = side.fill(rest)
     _check(len(set(ids)) == len(rest), "Two jobs got one id.")
     time.sleep(_SETTLE_S)
     for field, value, own in (

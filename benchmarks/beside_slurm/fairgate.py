@@ -29,6 +29,7 @@ from tests.support.rest import Rest
 from tests.support.waiting import until
 
 _JOBS = "/api/v1/jobs"
+_FILLING_CLIENTS = 200
 
 
 class _Fairgate:
@@ -36,6 +37,9 @@ class _Fairgate:
         self._admin, self._doors = admin, doors
         self._reader = next(iter(doors.values()))
         self.ways: dict[str, Submit] = {"REST": self._post}
+
+    def fill(self, jobs: Sequence[Job]) -> list[int]:
+        return self._post(jobs, _FILLING_CLIENTS)
 
     def is_idle(self) -> bool:
         return not self._list("state=pending&state=starting&state=running&limit=1")
@@ -50,8 +54,8 @@ class _Fairgate:
         (answer,) = call_all([self._reader.call("GET", f"{_JOBS}?{query}")], 1)
         return [job["id"] for job in json.loads(answer)["items"]]
 
-    def _post(self, jobs: Sequence[Job]) -> list[int]:
-        answers = call_all([self._call(job) for job in jobs], CLIENTS)
+    def _post(self, jobs: Sequence[Job], clients: int = CLIENTS) -> list[int]:
+        answers = call_all([self._call(job) for job in jobs], clients)
         return [json.loads(answer)["id"] for answer in answers]
 
     def _call(self, job: Job) -> Call:

@@ -19,7 +19,7 @@ User = pwd.struct_passwd
 class Sizes(NamedTuple):
     nodes: int = 4
     slots: int = 128
-    starts: int = 21
+    starts: int = 15
     jobs: int = 1000
     submissions: int = 10_000
     waiting: int = 100_000
@@ -54,6 +54,9 @@ class Side(Protocol):
     @property
     def ways(self) -> Mapping[str, Submit]:
         """To submit. One is called REST."""
+
+    def fill(self, jobs: Sequence[Job]) -> list[int]:
+        """Submits in whatever way is quickest, since this is not timed."""
 
     def is_idle(self) -> bool:
         """Whether every job has ended."""

@@ -28,8 +28,10 @@ from tests.support.unix_users import run_as
 from tests.support.waiting import until
 
 _API = "v0.0.38"
-_SETTINGS = """\
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+_TUNED = "batch_sched_delay=0,sched_min_interval=0"
+_FILLING = "defer,batch_sched_delay=600"
+_SETTINGS = f"""\
+SchedulerParameters={_TUNED}
 SlurmctldDebug=error
 SlurmdDebug=error
 MaxJobCount=1000000
@@ -41,6 +43,13 @@ class _Slurm:
     def __init__(self, daemons: SlurmDaemons, doors: dict[User, Door]) -> None:
         self._daemons, self._doors = daemons, doors
         self.ways: dict[str, Submit] = {"REST": self._post, "sbatch": self._sbatch}
+
+    def fill(self, jobs: Sequence[Job]) -> list[int]:
+        """Without a pass over the whole queue for each."""
+        self._swap_settings(_TUNED, _FILLING)
+        ids = self._post(jobs)
+        self._swap_settings(_FILLING, _TUNED)
+        return ids
 
     def is_idle(self) -> bool:
         return not self._daemons.queue("%i")
@@ -57,6 +66,11 @@ class _Slurm:
             lines = [squeue.stdout.readline() for _ in range(PAGE)]
             squeue.kill()
         return [int(line.split()[0]) for line in lines]
+
+    def _swap_settings(self, old: str, new: str) -> None:
+        conf = self._daemons.folder / "slurm.conf"
+        conf.write_text(conf.read_text().replace(old, new))
+        self._daemons.run("scontrol", "reconfigure")
 
     def _post(self, jobs: Sequence[Job]) -> list[int]:
         answers = call_all([self._call(job) for job in jobs], CLIENTS)
