@@ -31,7 +31,7 @@ Id = Annotated[int, Path(ge=0, le=MAX_ID)]
 def get_inbox(
     caller: Who, db: Db, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[InboxItem]:
-    """All that waits for the caller's answer, emergencies first. Empty for all but approvers."""
+    """All that waits for the caller's answer, emergencies first."""
     with db.read() as tx:
         return slice_page(inbox.items(tx, caller), limit, cursor)
 

@@ -38,8 +38,8 @@ def write(seen: Evidence) -> Topic:
             seen.table("account", [_HELD, _HELD.earlier(), _QUIET], "gpu_use", having=_GPU),
         ],
         notes=[
-            "A GPU is idle while no job holds it. Fairgate does not measure the load on a GPU that "
-            f"is held. A quiet job is one that kept under {facts.QUIET_CPU:.0%} of its CPUs busy, "
+            "A GPU is idle while no job holds it. The load on a GPU that is held is on its job's "
+            f"page. A quiet job is one that kept under {facts.QUIET_CPU:.0%} of its CPUs busy, "
             "which is a hint that its GPUs had little to do, and no proof."
         ],
     )
