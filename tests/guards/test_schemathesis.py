@@ -65,7 +65,7 @@ class Run:
         return self._chance.choice(sorted(allowed & {"admin", "owner", "pi"} or allowed))
 
     def _send(self, request):
-        if "timeout_s" in (RULES[request.route].query or {}):  # or it would wait
+        if "timeout_s" in request.query | (RULES[request.route].query or {}):  # or it would wait
             request = request._replace(query=request.query | {"timeout_s": 0})
         token = self._scene.tokens[self._caller(request.route)]
         return self._noted(request.route, request, request.send, self._scene.cluster.http, token)
