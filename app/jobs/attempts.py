@@ -1,7 +1,7 @@
 """An attempt's life: told to stop, heard from, ended. Callers hold the queue lock."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
@@ -254,9 +254,17 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
     closed: dict[int, dict[str, Any]] = {}
     moves: dict[State, list[Move]] = defaultdict(list)
     lost_count = 0
+    requests: dict[tuple[int, int | None], dict[str, Any] | None] = {}
+
+    def again(attempt: Record) -> dict[str, Any] | None:
+        """Read once for all of an array's tasks: a lost agent may have had thousands."""
+        if (key := (attempt.submission_id, attempt.amendment_id)) not in requests:
+            requests[key] = queued_again(tx, attempt)
+        return requests[key]
+
     for end in ends:
         attempt = end.attempt
-        state, reason = _verdict(tx, end)
+        state, reason = _verdict(tx, end, again)
         lost = state in ("pending", "node_failed") and not (end.preempted or end.requeued)
         lost_count += lost
         closed[attempt.id] = {
@@ -268,7 +276,7 @@ def _end(tx: Tx, ends: Sequence[_End], starts: Mapping[int, datetime | None] = {
         }
         values: dict[str, Any]
         if state == "pending":
-            values = (queued_again(tx, attempt) or {}) | {"requeues": attempt.requeues + lost}
+            values = (again(attempt) or {}) | {"requeues": attempt.requeues + lost}
             values |= {"eligible_at": tx.now} if end.requeued else {}
         else:
             values = {
@@ -303,9 +311,9 @@ def queued_again(tx: Tx, job: Record) -> dict[str, Any] | None:
     return cleared | {"partition": asked["partition"], "time_limit_s": asked.get("time_limit_s")}
 
 
-def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
+def _verdict(tx: Tx, end: _End, again: Callable[[Record], object]) -> tuple[State, str | None]:
     attempt = end.attempt
-    if end.requeued and queued_again(tx, attempt) is not None:
+    if end.requeued and again(attempt) is not None:
         return "pending", f"{attempt.stop_reason} It is back in the queue."
     if end.outcome == "exited" and end.exit_code == 0:
         return "completed", end.message  # such as that some output is missing
@@ -324,7 +332,7 @@ def _verdict(tx: Tx, end: _End) -> tuple[State, str | None]:
     cause = attempt.stop_reason or end.message or "Its node lost track of it."
     # Only an order that could not be made says to stop when nobody has asked for that.
     unordered = end.outcome == "stopped" and not attempt.stop_as and not attempt.started_at
-    if unordered or queued_again(tx, attempt) is None:
+    if unordered or again(attempt) is None:
         return "failed", _DAMAGED
     if not attempt.requeue:
         return (

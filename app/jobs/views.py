@@ -90,10 +90,12 @@ def list_jobs(
     tx: Tx, caller: Caller, chosen: JobFilter, limit: int, cursor: str | None = None
 ) -> Page[JobView]:
     """Newest first."""
-    query = _JOBS.where(*_listed(tx, chosen)).order_by(jobs.c.id.desc()).limit(limit + 1)
+    newest = select(jobs.c.id).where(*_listed(tx, chosen)).order_by(jobs.c.id.desc())
     if cursor:
-        query = query.where(jobs.c.id < number_cursor(cursor))
-    rows, following = page_of(readable_rows(tx, query, jobs.c.id), limit, lambda row: row.id)
+        newest = newest.where(jobs.c.id < number_cursor(cursor))
+    # The ids come first: given several states, SQLite would join all their jobs before it sorted.
+    ids, following = page_of(tx.run(newest.limit(limit + 1)).scalars().all(), limit, int)
+    rows = readable_rows(tx, _BY_ID.order_by(jobs.c.id.desc()).params(among=ids), jobs.c.id)
     return Page(items=views_of(tx, rows, {row.id: caller for row in rows}), next=following)
 
 

@@ -42,6 +42,7 @@ _CONSUME = delete(changes).where(among(changes.c.id))
 class Changed:
     row_ids: list[int]
     subjects: dict[str, set[int]]
+    damaged_ids: list[int]
 
 
 def post(tx: Tx, kind: Kind, subject_ids: Iterable[int] = (0,)) -> None:
@@ -51,11 +52,12 @@ def post(tx: Tx, kind: Kind, subject_ids: Iterable[int] = (0,)) -> None:
 
 
 def peek(tx: Tx) -> Changed:
-    changed = Changed([], {kind: set() for kind in get_args(Kind)})
+    changed = Changed([], {kind: set() for kind in get_args(Kind)}, [])
     for row_id, kind, subject_id in tx.run(_ALL).all():
         changed.row_ids.append(row_id)
         if kind not in changed.subjects or type(subject_id) is not int:
             kind, subject_id = "site", 0  # damaged, so anything may have changed
+            changed.damaged_ids.append(row_id)
         changed.subjects[kind].add(subject_id)
     return changed
 

@@ -54,14 +54,19 @@ class Unreadable(JobRemoved):
 
 
 def everything(tx: Tx) -> Iterator[Change]:
+    pending = select(jobs.c.id).where(jobs.c.state == "pending", jobs.c.source == OWN_SOURCE)
+    return site_with(tx, {*tx.run(pending).scalars(), *tx.run(_PLACED).scalars()})
+
+
+def site_with(tx: Tx, job_ids: Iterable[int]) -> Iterator[Change]:
+    """All but the other jobs."""
     site = catalog.load(tx)
     yield from (PartitionSet(catalog.partition_of(each)) for each in site.partitions.values())
     yield ReservationsSet(tuple(each.window for each in site.reservations.values()))
     yield GrantsSet(grants.ahead(tx))
     yield from map(AccountSet, standing.load(tx).values())
     yield scores(tx)
-    pending = select(jobs.c.id).where(jobs.c.state == "pending", jobs.c.source == OWN_SOURCE)
-    yield from changed(tx, None, {*tx.run(pending).scalars(), *tx.run(_PLACED).scalars()})
+    yield from changed(tx, None, job_ids)
 
 
 def scores(tx: Tx) -> ScoresSet:

@@ -16,6 +16,8 @@ from app.engine.outlook import Outlook
 from app.engine.passes import Start
 from app.engine.planning import Plan, plan
 from app.engine.state import LARGE_STATE, State
+from app.identity import standing
+from app.inventory import catalog
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs import dependencies, states
 from app.jobs.models import jobs, last_pass
@@ -100,9 +102,11 @@ class Scheduler:
 
     def _catch_up(self, tx: Tx, changed: outbox.Changed, *, rebuild: bool) -> list[int]:
         """Returns the jobs that could not be read."""
-        if rebuild or changed.subjects["site"]:
+        if rebuild or (changed.subjects["site"] and not self._keeps_its_jobs(tx, changed)):
             self.state, self._had_switches = State(), True
             changes = feed.everything(tx)
+        elif changed.subjects["site"]:
+            changes = feed.site_with(tx, changed.subjects["job"])
         else:
             changes = feed.changed(tx, changed.subjects["node"], changed.subjects["job"])
             if changed.subjects["scores"]:
@@ -115,6 +119,16 @@ class Scheduler:
             if isinstance(change, feed.Unreadable):
                 unreadable.append(change.job_id)
         return unreadable
+
+    def _keeps_its_jobs(self, tx: Tx, changed: outbox.Changed) -> bool:
+        """Through a change to the site. Reading a large one's again would stop it for seconds."""
+        return (
+            self.state.size > LARGE_STATE
+            and not changed.damaged_ids
+            # No change takes one of these away.
+            and list(self.state.partitions) == list(catalog.load(tx).partitions)
+            and self.state.accounts.keys() <= standing.load(tx).keys()
+        )
 
     def _commit(self, work: _Pass) -> bool:
         """Whether the state may be kept. Its own starts reach it as changes, like any other's."""

@@ -12,6 +12,7 @@ from app.scheduling import scene, scheduler
 from app.web.pacing import LONGEST_REST_S, SHARE, Pacer
 from tests.pages.visitors import Visitor, words
 from tests.support.cluster import START
+from tests.support.invariants import check_rebuilt_equals_incremental
 from tests.support.waiting import until
 
 HOUR = 3600
@@ -130,6 +131,27 @@ def test_pages_run_a_pass_only_when_asked(cluster, monkeypatch):
     assert "It would wait its turn" in words(
         visitor.post("/jobs/new", script="true", partition="cpu", preview="timed")
     )
+
+
+def test_a_change_to_the_site_does_not_read_the_jobs_again(cluster, monkeypatch):
+    monkeypatch.setattr(scheduler, "LARGE_STATE", 0)
+    admin = cluster.as_user("admin")
+    admin.submit(array="1-12", time_limit_s=HOUR)
+    cluster.settle()
+    state = cluster.scheduler.state
+    admin.post("/accounts", name="new")
+    admin.post(
+        "/reservations", name="later", maintenance=True, starts_at="now+2hours", duration_s=9
+    )
+    admin.patch("/partitions/cpu", nodes="c[1-2],g1")
+    admin.submit(time_limit_s=HOUR)
+    cluster.settle()
+    assert cluster.scheduler.state is state
+    assert (len(state.running), len(state.waiting)) == (13, 0)
+    check_rebuilt_equals_incremental(cluster.database, cluster.scheduler)
+    admin.call("DELETE", "/partitions/local")
+    cluster.settle()
+    check_rebuilt_equals_incremental(cluster.database, cluster.scheduler)
 
 
 def test_a_costly_outlook_waits_for_its_turn(cluster, monkeypatch):
