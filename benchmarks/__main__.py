@@ -3,6 +3,8 @@
 import argparse
 import os
 import platform
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from benchmarks import (
     billing,
@@ -21,8 +23,11 @@ from benchmarks import (
     storage,
 )
 from benchmarks.beside_slurm import comparison
+from benchmarks.figures import Figure
+from benchmarks.scale import promises, speed
+from benchmarks.scale.layout import SIZES
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[], Iterator[Figure]]] = {
     "pass": engine.large_pass,
     "start": embedded.submit_to_start,
     "idle": embedded.idle_cost,
@@ -30,11 +35,9 @@ BENCHMARKS = {
     "shims": shims.start_up,
     "slurm-mirror": slurm_mirror.cycle,
     "gpu-feeding": gpu_feeding.beside_a_hog,
-    "take-on": production.take_on,
     "submit": production.submission_rate,
     "replay": replay.kth,
     "scores": fairshare.large_tree,
-    "pi-page": fairshare.pi_page,
     "close-month": billing.close_month,
     "storage": storage.year_of_readings,
     "files": files.large_downloads,
@@ -43,20 +46,31 @@ BENCHMARKS = {
     "philly": philly.compare,
     "dual-boot": dual_boot.compare,
 }
+AT_SCALE = {"scale": speed.measure, "promises": promises.check}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}")
-    names = parser.parse_args().names or list(BENCHMARKS)
-    if unknown := set(names) - BENCHMARKS.keys():
+    known = [*BENCHMARKS, *AT_SCALE]
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
+    large = parser.add_argument_group(f"for {' and '.join(AT_SCALE)}")
+    large.add_argument("--size", action="append", choices=SIZES, help="absent: each")
+    large.add_argument("--database", action="append", choices=production.DATABASES, help="likewise")
+    large.add_argument("--keep", type=Path, metavar="DIR", help="reuse seeded databases from here")
+    given = parser.parse_args()
+    names, sizes = given.names or known, [SIZES[each] for each in given.size or SIZES]
+    if unknown := set(names).difference(known):
         parser.error(f"there is no benchmark {', '.join(sorted(unknown))}")
     print(
         f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
         f"load {os.getloadavg()[0]:.1f} at the start"
     )
     for name in names:
-        for figure in BENCHMARKS[name]():
+        if name in AT_SCALE:
+            figures = AT_SCALE[name](sizes, given.database or production.DATABASES, given.keep)
+        else:
+            figures = BENCHMARKS[name]()
+        for figure in figures:
             print(figure, flush=True)
 
 

@@ -16,7 +16,7 @@ from app.billing.months import Month
 from app.formats.sizes import TB
 from app.identity.caller import OPERATOR
 from app.identity.models import accounts, memberships, users
-from app.jobs.models import attempts, jobs
+from app.jobs.models import OWN_SOURCE, attempts, jobs
 from app.platform import counters
 from app.platform.database import Database, Tx
 from app.platform.migrate import migrate
@@ -26,7 +26,6 @@ from app.site.document import read_site_file
 from app.storage import layout, paths, readings
 from app.storage.models import storage_allocations, storage_readings
 from benchmarks.figures import Figure
-from benchmarks.history import finished_job
 from benchmarks.production import DATABASES
 from tests.support.servers import Postgres
 
@@ -146,10 +145,37 @@ def _write_jobs(tx: Tx) -> None:
     chance, people = random.Random(1), tx.run(select(*memberships.c["account_id", "user_id"])).all()
     step = timedelta(days=MONTH.days - 1) / JOBS
     made = [
-        finished_job(chance, number, tx.now - number * step, *chance.choice(people))
+        _finished_job(chance, number, tx.now - number * step, *chance.choice(people))
         for number in range(1, JOBS + 1)
     ]
     tx.insert_all(jobs, [job for job, _ in made])
     tx.insert_all(attempts, [attempt | {"mock": False} for _, attempt in made])
     while charging.charge_batch(tx):
         pass
+
+
+def _finished_job(
+    chance: random.Random, number: int, end: datetime, account_id: int, user_id: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    start = end - timedelta(seconds=chance.expovariate(1 / 3600))
+    gpus = chance.choice((0, 0, 1, 4))
+    shared: dict[str, Any] = {"id": number, "account_id": account_id, "qos": "normal"}
+    shared |= {"partition": "gpu" if gpus else "cpu", "started_at": start, "ended_at": end}
+    job: dict[str, Any] = {
+        "label": str(number),
+        "source": OWN_SOURCE,
+        "user_id": user_id,
+        "name": "work",
+    }
+    job |= {"state": "completed", "nice": 0, "awaits_dependency": False, "attempt_id": number}
+    job |= {"attempt_count": 1, "submitted_at": start, "eligible_at": start}
+    attempt: dict[str, Any] = {
+        "job_id": number,
+        "number": 1,
+        "revision": 0,
+        "live": False,
+        "mock": True,
+    }
+    attempt |= {"millicpus": chance.choice((1000, 4000, 32000)), "memory_mb": 8192, "gpus": gpus}
+    attempt |= {"gpu_type": "a100" if gpus else None, "assigned_at": start, "unsettled": True}
+    return shared | job, shared | attempt | {"outcome": "exited"}

@@ -71,18 +71,6 @@ def _wait_until_running(site: Production, count: int) -> None:
     raise TimeoutError(f"{count} jobs were not all running in time")
 
 
-def take_on() -> Iterator[Figure]:
-    """From the submission of one array until the agent has reported all of its tasks running."""
-    for database in DATABASES:
-        with _site(database) as site:
-            began = time.perf_counter()
-            site.admin.submit(SCRIPT, array=f"1-{JOBS}")
-            _wait_until_running(site, JOBS)
-            seconds = time.perf_counter() - began
-        what = f"{database}: {NODES:,} nodes take on an array of {JOBS:,}"
-        yield Figure(what, seconds, "s", at_most=10)
-
-
 def submission_rate() -> Iterator[Figure]:
     """Single jobs, each with its own script and Idempotency-Key, while the scheduler runs.
 

@@ -11,7 +11,8 @@ import httpx
 import pytest
 from sqlalchemy import select
 
-from app.jobs.models import attempts
+from app.identity.models import users
+from app.jobs.models import attempts, jobs
 from tests.faults.stack import PATIENCE_S
 from tests.support import invariants
 from tests.support.rest import Rest
@@ -52,13 +53,23 @@ members = ["admin"]
 _CLIENTS = 3
 _PAUSE_S = 0.15
 _MOCK_JOBS = ({}, {"gpus": 1}, {"nodes": 2}, {"array": "1-3"}, {"cpus_per_task": 3})
+_ATTEMPTS = (
+    select(attempts)
+    .join(jobs)
+    .join(users, users.c.id == jobs.c.user_id)
+    .where(users.c.name == "admin")
+)
 
 
 class Load:
-    """While it is entered, clients submit, and one real job that may not be requeued runs on."""
+    """While it is entered, clients submit, and one real job that may not be requeued runs on.
 
-    def __init__(self, admin, database, parent):
+    They are the user `admin`, and other people's jobs are no concern of theirs.
+    """
+
+    def __init__(self, admin, database, parent, mock_jobs=_MOCK_JOBS, pause_s=_PAUSE_S):
         self._admin, self._database = admin, database
+        self._mock_jobs, self._pause_s = mock_jobs, pause_s
         self._folder = Path(tempfile.mkdtemp(prefix="load-", dir=parent))
         self._numbers = count()
         self._stopping = threading.Event()
@@ -95,10 +106,11 @@ class Load:
     def wait_for_failures(self, more=6):
         self._wait_for(lambda: self.failures, more, "submissions to fail")
 
-    def check(self):
+    def check(self, from_job_id=1):
         """Returns the jobs."""
         until(self._all_is_done, "every job to finish and be charged", PATIENCE_S)
-        jobs = [job for job in self._admin.items("/jobs") if job["id"] >= self._long_job["id"]]
+        own = self._admin.items("/jobs", user="admin")
+        jobs = [job for job in own if job["id"] >= self._long_job["id"]]
         assert [job for job in jobs if job["state"] != "completed"] == []
 
         firsts = [job for job in jobs[:-1] if job["array_id"] in (None, job["id"])]
@@ -113,7 +125,7 @@ class Load:
             if "could not keep some of the output" not in (job["reason"] or ""):
                 assert self._admin.output(job) == "begin\nend\n", job
 
-        invariants.check_invariants(self._database)
+        invariants.check_invariants(self._database, from_job_id=from_job_id)
         self._check_usage()
         return jobs
 
@@ -129,12 +141,13 @@ class Load:
     def _request(self, number):
         if number % 3 == 0:
             return {"script": self._script("sleep 0.2"), "partition": "real"}
-        return {"script": "true", "time_limit_s": 1, **_MOCK_JOBS[number % len(_MOCK_JOBS)]}
+        kind = self._mock_jobs[number % len(self._mock_jobs)]
+        return {"script": "true", "time_limit_s": 1, **kind}
 
     def _keep_submitting(self):
         with httpx.Client(base_url=self._admin.http.base_url, timeout=30, trust_env=False) as http:
             client = Rest(http, self._admin.token)
-            while not self._stopping.wait(_PAUSE_S):
+            while not self._stopping.wait(self._pause_s):
                 number = next(self._numbers)
                 key = f"{self._folder.name}-{number}"
                 request = self._request(number) | {"name": key}
@@ -159,15 +172,17 @@ class Load:
         return None
 
     def _all_is_done(self):
-        if self._admin.get("/jobs", state=["pending", "starting", "running"], limit=1)["items"]:
+        active = ["pending", "starting", "running"]
+        if self._admin.get("/jobs", user="admin", state=active, limit=1)["items"]:
             return False
         with self._database.read() as tx:
-            return not tx.run(select(attempts.c.id).where(attempts.c.unsettled)).first()
+            return not tx.run(_ATTEMPTS.where(attempts.c.unsettled)).first()
 
     def _check_usage(self):
         with self._database.read() as tx:
             charged = (attempts.c.outcome != "lost", attempts.c.started_at.is_not(None))
-            ran = tx.run(select(attempts).where(*charged)).all()
+            ran = tx.run(_ATTEMPTS.where(*charged)).all()
         held_s = sum(a.millicpus / 1000 * (a.ended_at - a.started_at).total_seconds() for a in ran)
-        charged_s = sum(item["cpu_seconds"] for item in self._admin.items("/usage"))
+        used = self._admin.items("/usage", group_by="user")
+        charged_s = sum(item["cpu_seconds"] for item in used if item["user"] == "admin")
         assert charged_s == pytest.approx(held_s, abs=0.01)

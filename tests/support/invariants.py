@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, true
 
 from app.accounting import auditing
 from app.accounting.models import ledger
@@ -18,12 +18,24 @@ from app.policy import versions
 from app.scheduling import feed
 
 
-def check_invariants(database, *, steady_clock=True):
-    """After a jump of the clock, times no longer show which past attempts ran together."""
+def check_invariants(database, *, steady_clock=True, from_job_id=1):
+    """After a jump of the clock, times no longer show which past attempts ran together.
+
+    Jobs before `from_job_id` must have ended before the others began. Only their ledger is checked.
+    """
+    its_attempts = select(attempts.c.id).where(attempts.c.job_id >= from_job_id)
+    wanted = {
+        jobs: jobs.c.id >= from_job_id,
+        attempts: attempts.c.job_id >= from_job_id,
+        allocations: allocations.c.attempt_id.in_(its_attempts),
+        job_events: job_events.c.job_id >= from_job_id,
+        ledger: ledger.c.job_id.is_(None) | (ledger.c.job_id >= from_job_id),
+        node_periods: true(),
+    }
     with database.read() as tx:
         every = {
-            table: tx.run(select(table).order_by(*table.primary_key)).all()
-            for table in (jobs, attempts, allocations, job_events, ledger, node_periods)
+            table: tx.run(select(table).where(where).order_by(*table.primary_key)).all()
+            for table, where in wanted.items()
         }
         audit = auditing.verify(tx, OPERATOR)
         ratios = _overcommit_ratios(tx)

@@ -51,7 +51,8 @@ def kill_tree(pid):
 
 
 class Postgres:
-    def __init__(self, *, durable=False, parent=None):
+    def __init__(self, *, durable=False, parent=None, copy_of=None):
+        """`copy_of` is a folder that `save_as` made."""
         self._bin = Path(need("initdb")).resolve().parent
         self._durable = durable
         self._numbers = itertools.count()
@@ -64,7 +65,10 @@ class Postgres:
             self._as = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         command = [self._bin / "initdb", "-D", self.folder / "data", "-U", "fairgate", "-E", "UTF8"]
         command += ["--auth=trust", "--no-sync", "--locale=C"]
-        subprocess.run(command, check=True, capture_output=True, cwd="/", **self._as)
+        if copy_of:
+            subprocess.run(["cp", "-a", copy_of, self.folder / "data"], check=True)
+        else:
+            subprocess.run(command, check=True, capture_output=True, cwd="/", **self._as)
         # From 15 on, a new database goes through the log by default, which takes longer.
         has_choice = int((self.folder / "data/PG_VERSION").read_text()) >= 15
         self._strategy = " STRATEGY FILE_COPY" if has_choice else ""
@@ -86,6 +90,12 @@ class Postgres:
     def kill(self):
         kill_tree(self.process.pid)
         self.process.wait()
+
+    def save_as(self, folder):
+        """Stops it."""
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait()
+        subprocess.run(["mv", self.folder / "data", folder], check=True)
 
     def url(self, name):
         return f"postgresql://fairgate@127.0.0.1:{self.port}/{name}"
