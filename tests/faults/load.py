@@ -55,8 +55,7 @@ _PAUSE_S = 0.15
 _MOCK_JOBS = ({}, {"gpus": 1}, {"nodes": 2}, {"array": "1-3"}, {"cpus_per_task": 3})
 _ATTEMPTS = (
     select(attempts)
-    .join(jobs)
-    .join(users, users.c.id == jobs.c.user_id)
+    .select_from(attempts.join(jobs).join(users, users.c.id == jobs.c.user_id))
     .where(users.c.name == "admin")
 )
 
