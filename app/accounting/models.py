@@ -23,6 +23,8 @@ class LedgerEntry(SQLModel, table=True):
             postgresql_where=column("kind") != "correction",
         ),
         Index("ix_ledger_day_ended_at", "day", "ended_at"),
+        Index("ix_ledger_user_id_id", "user_id", "id"),
+        Index("ix_ledger_account_id_id", "account_id", "id"),
     )
 
     id: int = serial()

@@ -219,8 +219,10 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_ledger")),
     )
     with op.batch_alter_table("ledger", schema=None) as batch_op:
+        batch_op.create_index("ix_ledger_account_id_id", ["account_id", "id"], unique=False)
         batch_op.create_index("ix_ledger_day_ended_at", ["day", "ended_at"], unique=False)
         batch_op.create_index(batch_op.f("ix_ledger_job_id"), ["job_id"], unique=False)
+        batch_op.create_index("ix_ledger_user_id_id", ["user_id", "id"], unique=False)
         batch_op.create_index(
             "uq_ledger_charged_once",
             ["attempt_id", "started_at", "sign", "kind", "counts_for_fairshare"],
