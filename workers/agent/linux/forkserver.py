@@ -67,9 +67,6 @@ def _be_a_supervisor(attempts_dir: Path, request: Request | None, desk: socket.s
         os.dup2(null, stream)
     os.close(null)
     while request and _supervise(attempts_dir / str(request.attempt_id), *request.fds):
-        processes.reset_signals(children.CAUGHT_SIGNALS)
-        processes.adopt_orphans(False)
-        processes.close_all_but([desk.fileno()])  # the bell too, which tells the agent of the end
         request = spares.offer(desk, request.user)
 
 
@@ -78,6 +75,6 @@ def _supervise(folder: Path, bell: int, control: int) -> bool:
     with recording_a_crash(folder):
         spec = read_spec(folder)
         kind = Guest if spec.launch.keeper_id else Keeper if spec.launch.part_of else Supervisor
-        kind(folder, spec, bell, control).run()
-        return kind is Supervisor and not processes.has_children()
+        (supervisor := kind(folder, spec, bell, control)).run()
+        return kind is Supervisor and supervisor.make_way()
     return False

@@ -50,6 +50,8 @@ class Supervisor(Supervision):
         super().__init__(folder, spec)
         self._bell = bell
         self._control = control
+        self._held = [bell, control]
+        """The descriptors that stay open to the end."""
         self._premises = Premises(self._spec, folder)
         self._outputs: dict[int, Callable[[bytes], bytes]] = {}
         """The pipes that feed the spool, and what to store for what each gives."""
@@ -90,8 +92,21 @@ class Supervisor(Supervision):
             fault = f"Job {self._spec.launch.label} left processes that cannot be killed."
         self._save(replace(result, fault=fault or epilog_fault))
 
+    def make_way(self) -> bool:
+        """After `run`, for another attempt. False if this process is not fit for one."""
+        if self._start is None or processes.has_children():
+            return False
+        processes.reset_signals(children.CAUGHT_SIGNALS)
+        processes.adopt_orphans(False)
+        # Only its own: a name service such as SSSD would go on using the numbers of its files.
+        self._spool.close()
+        for fd in reversed(self._held):  # the bell last, which tells the agent of the end
+            os.close(fd)
+        return True
+
     def _catch_signals(self) -> int:
         reader, writer = os.pipe()
+        self._held += (reader, writer)
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         for number in children.CAUGHT_SIGNALS:
@@ -170,11 +185,13 @@ class Supervisor(Supervision):
         wanted = self._spec.launch
         reader, writer = children.pipe_for(plan.owner)
         self._outputs[reader] = bytes
+        self._held.append(reader)
         if not (wanted.output_path or wanted.error_path):
             return writer, writer
         copier, complaints, streams = children.fork_copier(plan, wanted, writer)
         os.close(writer)
         self._copier_pid, self._copier_verdict = copier.pid, complaints
+        self._held.append(complaints)
         self._await_verdict(copier)
         return streams
 

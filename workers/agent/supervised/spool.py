@@ -44,6 +44,9 @@ class Spool:
             with contextlib.suppress(OSError):
                 os.fsync(self._fd)
 
+    def close(self) -> None:
+        os.close(self._fd)
+
 
 def write_all(fd: int, data: bytes) -> None:
     while data:
