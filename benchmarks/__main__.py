@@ -6,6 +6,8 @@ import platform
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import pytest
+
 from benchmarks import (
     billing,
     desk,
@@ -47,6 +49,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Figure]]] = {
     "dual-boot": dual_boot.compare,
 }
 AT_SCALE = {"scale": speed.measure, "promises": promises.check}
+AS_ROOT = ("beside-slurm", "slurm-mirror", "gpu-feeding")
 
 
 def main() -> None:
@@ -66,12 +69,18 @@ def main() -> None:
         f"load {os.getloadavg()[0]:.1f} at the start"
     )
     for name in names:
+        if name in AS_ROOT and os.geteuid() != 0:
+            print(f"{name} is skipped: it needs root.")
+            continue
         if name in AT_SCALE:
             figures = AT_SCALE[name](sizes, given.database or production.DATABASES, given.keep)
         else:
             figures = BENCHMARKS[name]()
-        for figure in figures:
-            print(figure, flush=True)
+        try:
+            for figure in figures:
+                print(figure, flush=True)
+        except pytest.skip.Exception as lack:  # of a program that the tests' servers look for
+            print(f"The rest of {name} is skipped: it {lack}.")
 
 
 main()
