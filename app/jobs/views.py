@@ -199,7 +199,8 @@ def _listed(tx: Tx, chosen: JobFilter) -> list[ColumnElement[bool]]:
         found = its.run(matching.order_by(jobs.c.id.desc())).scalars().all()
         return counters.current(its, "job"), found
 
-    newest, ids = recent(tx, ("matching", repr(unindexed)), search)
+    amended = counters.current(tx, "amendment")  # a job may have a new name or partition
+    newest, ids = recent(tx, ("matching", repr(unindexed), amended), search)
     if len(ids) > _FEW_MATCHES:
         return conditions
     newer = tx.run(matching.where(jobs.c.id > newest)).scalars().all()

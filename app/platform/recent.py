@@ -67,7 +67,7 @@ def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float)
     def renew() -> None:
         try:
             with reopen() as snapshot:
-                _build(snapshot, shelf, key, build, oldest_s)
+                _build(snapshot, shelf, key, build, basis, oldest_s)
         except Exception:  # the next request meets the fault itself, and answers for it
             shelf.kept.pop(key, None)
             log.debug("Cannot renew %r", key, exc_info=True)
@@ -77,7 +77,7 @@ def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float)
     if (kept := usable()) is None:
         with shelf.building.setdefault(key, threading.Lock()):
             try:
-                kept = usable() or _build(tx, shelf, key, build, oldest_s)
+                kept = usable() or _build(tx, shelf, key, build, basis, oldest_s)
             finally:
                 shelf.building.pop(key, None)
     elif time.monotonic() >= kept.renew_at and key not in shelf.renewing:
@@ -88,8 +88,14 @@ def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float)
 
 
 def _build(
-    tx: Tx, shelf: _Shelf, key: Hashable, build: Callable[[Tx], Any], oldest_s: float
+    tx: Tx,
+    shelf: _Shelf,
+    key: Hashable,
+    build: Callable[[Tx], Any],
+    basis: list[int],
+    oldest_s: float,
 ) -> _Kept:
+    """`basis` is the request's, since `build` may hold what that read, such as a PI's accounts."""
     began = time.monotonic()
     reopen, tx.reopen = tx.reopen, None  # a total that was made from another would be older
     try:
@@ -98,7 +104,7 @@ def _build(
         tx.reopen = reopen
     cost_s = time.monotonic() - began
     fresh_s = min(cost_s * _COSTS_BEFORE_RENEWAL, oldest_s * 2 / 3)
-    kept = _Kept(item, _basis(tx), began + fresh_s, began + oldest_s)
+    kept = _Kept(item, basis, began + fresh_s, began + oldest_s)
     for other, each in list(shelf.kept.items()):
         if each.good_until < began:
             shelf.kept.pop(other, None)

@@ -100,8 +100,20 @@ class TestRecentTotals:
         cluster.as_user("admin").post("/accounts", name="new")
         assert totals.ask() == 3
 
+    def test_a_renewal_that_was_asked_for_before_a_change_is_not_kept(self, totals, cluster):
+        totals.ask()
+        with cluster.database.read() as tx:
+            renewer = tx.memo[recent.__name__].renewer
+        renewer.submit((turn := threading.Event()).wait, 30)
+        totals.now = recent.OLDEST_S - 2
+        assert totals.ask() == 1
+        cluster.as_user("admin").post("/accounts", name="new")
+        turn.set()
+        renewer.submit(int).result()
+        assert (totals.count, totals.ask()) == (2, 3)
 
-def test_a_remembered_search_still_finds_new_jobs(cluster, monkeypatch):
+
+def test_a_remembered_search_still_finds_new_and_renamed_jobs(cluster, monkeypatch):
     monkeypatch.setattr(recent, "LARGE_SITE_JOBS", 0)
     monkeypatch.setattr(recent, "LEAST_COST_S", 0)
     monkeypatch.setattr(recent, "_COSTS_BEFORE_RENEWAL", math.inf)
@@ -110,6 +122,9 @@ def test_a_remembered_search_still_finds_new_jobs(cluster, monkeypatch):
         owner.submit(name=name, hold=name == "rare-2")
         found.append([job["name"] for job in owner.items("/jobs", name="rare")])
     assert found == [["rare-1"], ["rare-1"], ["rare-2", "rare-1"]]
+    assert [*owner.items("/jobs", name="renamed")] == []
+    owner.patch("/jobs/2", name="renamed")
+    assert [job["id"] for job in owner.items("/jobs", name="renamed")] == [2]
     assert [job["name"] for job in owner.items("/jobs", name="rare", state="held")] == ["rare-2"]
 
 
