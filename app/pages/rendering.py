@@ -15,6 +15,7 @@ from app.jobs import states
 from app.notifications import views as notifications
 from app.pages import access
 from app.pages.forms import Form
+from app.platform import recent
 from app.platform.database import Tx
 from app.platform.errors import Refusal
 from app.platform.resources import TEMPLATES
@@ -94,10 +95,11 @@ def render(
         return link(request.url.path, **kept | changes)
 
     visitor = tx and access.find_visitor(request, tx)
-    frame: dict[str, Any] = {"unread_count": 0, "announcements": []}
+    frame: dict[str, Any] = {"unread_count": 0, "announcements": [], "totals_age_s": 0}
     if tx and visitor and not is_refresh(request):
         frame["unread_count"] = notifications.unread_count(tx, visitor.caller.id)
         frame["announcements"] = announcements.current(tx)
+        frame["totals_age_s"] = recent.OLDEST_S if recent.is_large(tx) else 0
     shared = {
         "site": tx and site.find_site(tx),
         "now": tx and tx.now.astimezone(site.zone(tx)),

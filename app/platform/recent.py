@@ -21,6 +21,7 @@ OLDEST_S = 15.0
 LEAST_COST_S = 0.02
 """What is worked out sooner than this is not kept."""
 _COSTS_BEFORE_RENEWAL = 30
+_LEAST_LIFE_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +105,8 @@ def _build(
         tx.reopen = reopen
     cost_s = time.monotonic() - began
     fresh_s = min(cost_s * _COSTS_BEFORE_RENEWAL, oldest_s * 2 / 3)
-    kept = _Kept(item, basis, began + fresh_s, began + oldest_s)
+    # One that took longer than that must still serve the requests that waited for it.
+    kept = _Kept(item, basis, began + fresh_s, began + max(oldest_s, cost_s + _LEAST_LIFE_S))
     for other, each in list(shelf.kept.items()):
         if each.good_until < began:
             shelf.kept.pop(other, None)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 SHARE = 0.25
 """Of a process's time, for the pages that ask for their live regions again."""
 LONGEST_REST_S = 30.0
+MOST_COUNTED_S = 1.0
+"""Of one refresh: a slower one has mostly been waiting, and must not hold back every page."""
 
 
 class Pacer:
@@ -34,5 +36,5 @@ class Pacer:
             # Time in which several were under way counts once.
             now = self._clock()
             took_s, self._counted_until = now - max(began, self._counted_until), now
-            booked = max(self._booked_until, now) + took_s / SHARE
+            booked = max(self._booked_until, now) + min(took_s, MOST_COUNTED_S) / SHARE
             self._booked_until = min(booked, now + LONGEST_REST_S)

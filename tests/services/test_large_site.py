@@ -91,6 +91,13 @@ class TestRecentTotals:
         totals.now = recent.OLDEST_S
         assert totals.ask() == 2
 
+    def test_a_very_slow_one_serves_those_that_waited_for_it(self, totals):
+        totals.cost_s = recent.OLDEST_S + 5
+        totals.ask()
+        totals.go.clear()
+        assert totals.ask() == 1
+        totals.go.set()
+
     def test_a_cheap_one_is_always_fresh(self, totals):
         totals.cost_s = recent.LEAST_COST_S / 2
         assert [totals.ask(), totals.ask()] == [1, 2]
@@ -111,6 +118,13 @@ class TestRecentTotals:
         turn.set()
         renewer.submit(int).result()
         assert (totals.count, totals.ask()) == (2, 3)
+
+
+def test_pages_say_how_old_their_totals_may_be(cluster, monkeypatch):
+    visitor, note = Visitor(cluster, "owner"), "Totals may be up to 15 s old."
+    assert note not in visitor.get("/jobs").text
+    monkeypatch.setattr(recent, "LARGE_SITE_JOBS", 0)
+    assert note in visitor.get("/jobs").text
 
 
 def test_a_remembered_search_still_finds_new_and_renamed_jobs(cluster, monkeypatch):
@@ -197,4 +211,5 @@ def test_only_refreshes_slow_other_pages_down(cluster):
     visitor = Visitor(cluster, "owner")
     assert 'data-refresh-ms="2000"' in visitor.get("/partitions").text
     visitor.http.get("/partitions", headers={"X-Refresh": "1"})
-    assert 'data-refresh-ms="7000"' in visitor.get("/partitions").text
+    # It took two ticks, of which one counts, and one more has passed since.
+    assert 'data-refresh-ms="3000"' in visitor.get("/partitions").text
