@@ -7,7 +7,7 @@ from itertools import chain
 from math import isclose
 from typing import Any
 
-from sqlalchemy import Table, func, or_, select
+from sqlalchemy import Table, func, select
 
 from app.accounting import rollups, usage
 from app.accounting.models import faded_usage, ledger
@@ -20,6 +20,7 @@ from app.identity.caller import Caller
 from app.identity.models import accounts, users
 from app.jobs import lookup
 from app.jobs.models import attempts, jobs
+from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Forbidden
 from app.platform.schemas import Page, number_cursor, page_of
@@ -52,10 +53,7 @@ def list_entries(
 ) -> Page[LedgerItem]:
     """Newest first: the caller's own, and those of the accounts that they run."""
     start, end = usage.checked_period(*period)
-    query = _ITEMS.order_by(ledger.c.id.desc()).limit(limit + 1)
-    if not caller.sees_all_usage:
-        runs = account_service.run_by(tx, caller.id)
-        query = query.where(or_(ledger.c.user_id == caller.id, ledger.c.account_id.in_(runs)))
+    query = select(ledger.c.id).order_by(ledger.c.id.desc()).limit(limit + 1)
     if account:
         below = account_service.below(tx, account_service.named_in(tx, account, "account").id)
         query = query.where(ledger.c.account_id.in_(below))
@@ -69,7 +67,15 @@ def list_entries(
         query = query.where(ledger.c.started_at < end)
     if cursor:
         query = query.where(ledger.c.id < number_cursor(cursor))
-    rows, following = page_of(tx.run(query).all(), limit, lambda row: row.id)
+    # Each of these reads the end of one index. With OR, or the joins, SQLite would sort them all.
+    ways = [query]
+    if not caller.sees_all_usage:
+        runs = account_service.run_by(tx, caller.id)
+        ways = [query.where(ledger.c.user_id == caller.id)]
+        ways += [query.where(ledger.c.account_id.in_(runs))] if runs else []
+    newest = sorted({each for way in ways for each in tx.run(way).scalars()}, reverse=True)
+    ids, following = page_of(newest[: limit + 1], limit, int)
+    rows = tx.run_among(_ITEMS.where(among(ledger.c.id)).order_by(ledger.c.id.desc()), ids)
     items = [
         LedgerItem(
             **row._mapping,
