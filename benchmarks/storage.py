@@ -9,12 +9,13 @@ from datetime import date, timedelta
 
 from app.formats.sizes import TB
 from app.identity.caller import OPERATOR
+from app.inventory import site
 from app.platform.database import Database, Tx
 from app.platform.migrate import migrate
 from app.platform.wakeups import DirectWaker
 from app.site import setup
 from app.site.document import read_site_file
-from app.storage import allocations, charges, importing, layout, overview, task
+from app.storage import allocations, charges, importing, overview, task
 from app.storage.schemas import ImportOptions, NewAllocation
 from benchmarks.figures import Figure
 
@@ -67,7 +68,7 @@ def _allocate(tx: Tx) -> date:
     """Returns the first day."""
     labs = "".join(f'[[accounts]]\nname = "lab{lab}"\n' for lab in range(LABS))
     setup.set_up(tx, read_site_file(_SITE + labs), demo=False)
-    first = layout.today(tx) - timedelta(DAYS)
+    first = site.today(tx) - timedelta(DAYS)
     for lab in range(LABS):
         fields = {"account": f"lab{lab}", "tier": "vast", "path": f"/vast/{lab}"}
         allocations.allocate(tx, OPERATOR, NewAllocation(**fields, size_bytes=TB, starts_on=first))

@@ -3,7 +3,7 @@ from typing import Annotated, Literal, get_args
 from fastapi import APIRouter, Depends, Query, Response
 
 from app.api.access import Cursor, Limit, Who
-from app.billing import months
+from app.inventory import site
 from app.platform.database import Tx
 from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
 from app.reports import listing, monthly, periods, reporting, rollups
@@ -28,7 +28,7 @@ class _Days:
         self._given = (start, end, month)
 
     def period(self, tx: Tx) -> Period:
-        return periods.parse(*self._given, months.today(tx))
+        return periods.parse(*self._given, site.today(tx))
 
 
 def _topics(topic: Annotated[list[str] | None, Query()] = None) -> list[TopicKey]:

@@ -13,6 +13,7 @@ from app.billing.months import Month
 from app.billing.references import reference_of
 from app.formats import money
 from app.formats.sizes import TB, human_size
+from app.inventory import site
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.storage.charges import ChargeRun, daily_charges
@@ -73,7 +74,7 @@ def _still_charged(tx: Tx, charges: Charges, month: Month, of: Record) -> Counte
 
 
 def _add_storage(tx: Tx, charges: Charges, month: Month, account_ids: Collection[int]) -> None:
-    tomorrow, scale = months.today(tx) + timedelta(days=1), TB * month.days
+    tomorrow, scale = site.today(tx) + timedelta(days=1), TB * month.days
     written = [str(day) for day in months.days_from(month.first, month.end)]
     for run in daily_charges(tx, month.first, month.end, account_ids):
         if not (run.charged_bytes and run.price_per_tb_month):

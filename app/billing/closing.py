@@ -61,7 +61,7 @@ def draft_month(tx: Tx, caller: Caller, month: Month) -> None:
     """Has a month worked out afresh. This is the only way to bill one from before the site."""
     caller.require_admin("draft invoices")
     notice(tx)
-    if month >= months.of(months.today(tx)):
+    if month >= months.of(site.today(tx)):
         raise Conflict(f"{month.name} is not over, so it can only be previewed.", field="month")
     if month in months.closed(tx):
         recheck(tx, _for_all(tx, [month]))
@@ -98,7 +98,7 @@ def _news(tx: Tx) -> _News:
         "currency": site.get_site(tx).currency,
     }
     born = months.of(versions.history(tx)[0].since.astimezone(site.zone(tx)).date())
-    over = months.between(born, months.of(months.today(tx)).plus(-1))
+    over = months.between(born, months.of(site.today(tx)).plus(-1))
     ended = [each for each in over if each not in closed and months.bounds(tx, each)[1] <= tx.now]
     if seen is None:
         return _News(marks, ended, set(), seats_changed=True, due=True)

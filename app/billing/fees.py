@@ -46,7 +46,7 @@ def revision(tx: Tx) -> int:
 
 def record_seats(tx: Tx, since: date | None = None) -> None:
     """Whoever has come or gone since the last call did so today."""
-    day, present = since or months.today(tx), _present(tx)
+    day, present = since or site.today(tx), _present(tx)
     known = select(access_periods).where(access_periods.c.ends_on.is_(None))
     ids = {Seat(row.account_id, row.user_id): row.id for row in tx.run(known)}
     tx.update_all(access_periods, {ids[seat]: {"ends_on": day} for seat in ids.keys() - present})
@@ -58,7 +58,7 @@ def add_charges(tx: Tx, charges: Charges, month: Month, account_ids: Collection[
     lab_runs, user_runs = _runs(tx, month)
     if not (lab_runs or user_runs):
         return
-    periods, tomorrow = _periods(tx, month, account_ids), months.today(tx) + _DAY
+    periods, tomorrow = _periods(tx, month, account_ids), site.today(tx) + _DAY
     named = select(users.c.id, users.c.name).where(among(users.c.id))
     names = dict(tx.run_among(named, {seat.user_id for seat, _, _ in periods}).all())
     for seat, starts_on, ends_on in periods:
@@ -72,7 +72,7 @@ def add_charges(tx: Tx, charges: Charges, month: Month, account_ids: Collection[
 
 def _periods(tx: Tx, month: Month, account_ids: Collection[int]) -> list[tuple[Seat, date, date]]:
     """What is recorded, and what the next `record_seats` would add to it."""
-    today, ends_on = months.today(tx), access_periods.c.ends_on
+    today, ends_on = site.today(tx), access_periods.c.ends_on
     query = select(access_periods).where(
         among(access_periods.c.account_id), or_(ends_on.is_(None), ends_on > month.first)
     )

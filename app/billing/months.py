@@ -55,13 +55,9 @@ def of(day: date) -> Month:
     return Month(day.year, day.month)
 
 
-def today(tx: Tx) -> date:
-    return tx.now.astimezone(site.zone(tx)).date()
-
-
 def given(tx: Tx, text: str | None, *, otherwise: int = 0) -> Month:
     """If there is no text, so many months from this one."""
-    return parse(text) if text else of(today(tx)).plus(otherwise)
+    return parse(text) if text else of(site.today(tx)).plus(otherwise)
 
 
 def between(first: Month, last: Month) -> list[Month]:

@@ -119,7 +119,7 @@ def _waiting(tx: Tx, month: Month, ids: list[int], currency: str) -> Iterator[_F
     for (account_id, of), found in drafting.coming_adjustments(tx, changed).items():
         for line in found if of == month else ():
             yield "to_adjust", account_id, line["description"], line["amount"]
-    if month not in months.closed(tx) and month < months.of(months.today(tx)):
+    if month not in months.closed(tx) and month < months.of(site.today(tx)):
         charges = assessing.charges_for(tx, month, ids)
         for account_id in ids:
             for each in charges.of(account_id):

@@ -11,7 +11,7 @@ from app.files.schemas import MAX_PATH_CHARS, Folder, Folders
 from app.identity import standing
 from app.identity.caller import Caller
 from app.identity.models import users
-from app.inventory import catalog
+from app.inventory import catalog, site
 from app.inventory.models import agents
 from app.inventory.nodes import LOCAL_AGENT
 from app.jobs import unix_names
@@ -54,7 +54,7 @@ def offered(tx: Tx, caller: Caller) -> list[Folder]:
     found, spec = {HOME: "Home"}, settings.read(tx)
     labs = standing.accounts_of(tx, caller.id)
     if spec.agents or not catalog.load(tx).demo:  # the demo's storage is made up
-        storage, today = layout.load(tx), layout.today(tx)
+        storage, today = layout.load(tx), site.today(tx)
         for lab, account_id in labs.items():
             for tier in storage.tiers.values():
                 held = storage.held_by(account_id, tier, today)

@@ -18,7 +18,7 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
@@ -44,9 +44,9 @@ def _zone(name: str) -> str:
 
 
 Os = Annotated[Literal["linux", "windows"], BeforeValidator(_lower)]
-Systems = Annotated[list[Os], BeforeValidator(_listed), Field(min_length=1, max_length=2)]
+Systems = Annotated[list[Os], BeforeValidator(listed), Field(min_length=1, max_length=2)]
 Tag = Annotated[Name, BeforeValidator(_lower)]
-Tags = Annotated[list[Tag], BeforeValidator(_listed), Field(max_length=100)]
+Tags = Annotated[list[Tag], BeforeValidator(listed), Field(max_length=100)]
 HostList = Annotated[
     str, BeforeValidator(_joined), Field(max_length=1 << 20), AfterValidator(_host_list)
 ]
@@ -71,7 +71,7 @@ Allowance = Literal["jobs", "policy", "nodes"]
 class SlurmSpec(Input):
     allow: Annotated[
         list[Annotated[Allowance, BeforeValidator(_lower)]],
-        BeforeValidator(_listed),
+        BeforeValidator(listed),
         Field(max_length=10),
         AfterValidator(lambda some: [each for each in get_args(Allowance) if each in some]),
     ] = []

@@ -1,6 +1,6 @@
 """The site's own settings."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from zoneinfo import ZoneInfo
 
 from app.formats.errors import FormatError
@@ -30,6 +30,10 @@ def get_site(tx: Tx) -> Site:
 
 def zone(tx: Tx) -> ZoneInfo:
     return catalog.load(tx).zone
+
+
+def today(tx: Tx) -> date:
+    return tx.now.astimezone(zone(tx)).date()
 
 
 def read_moment(tx: Tx, text: str, field: str) -> datetime:

@@ -171,7 +171,7 @@ class Attempt(SQLModel, table=True):
     """When its order last changed, on the counter that agents' watches follow."""
     live: bool
     stop_as: str | None = None
-    """Set when it has been told to stop: `cancelled`, `preempted`, or `lost` for a node."""
+    """Set when it has been told to stop: `cancelled`, `preempted`, `requeued` or `lost`."""
     stop_reason: str | None = None
     stop_by: datetime | None = None
     warning: str | None = None

@@ -17,7 +17,7 @@ from app.inventory import site
 from app.notifications import notices
 from app.notifications.notices import Notice, Once
 from app.platform.database import Record, Tx
-from app.storage import access, layout, overview
+from app.storage import access, overview
 from app.storage.schemas import PathStorage
 
 _NEARLY_FULL, _NEARLY_SPENT = 0.9, 0.8
@@ -31,7 +31,7 @@ def full_quotas(tx: Tx) -> Iterator[Notice]:
         is_full = (path.used_bytes or 0) >= path.allocated_bytes
         return f"quota:{path.account}:{path.tier}:{path.path[-500:]}:{path.size_bytes}:{is_full}"
 
-    oldest = layout.today(tx) - _OLDEST_READING
+    oldest = site.today(tx) - _OLDEST_READING
     tight = [
         path
         for path in overview.list_paths(tx, OPERATOR, None)

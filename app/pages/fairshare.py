@@ -106,7 +106,7 @@ def _lab_page(request: Request, tx: Tx, caller: Caller, name: str) -> Response:
         form,
         **frame,
         **_charts(tx, labs.history(tx, name, period)),
-        presets=_presets(tx.now.astimezone(site.zone(tx)).date()),
+        presets=_presets(site.today(tx)),
         period=days,
         use=labs.use_by_each(tx, caller, name, period),
         jobs=costliest.costliest_jobs(tx, caller, name, period, _JOBS_SHOWN),

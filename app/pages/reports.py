@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from app.billing import months
 from app.formats.measures import written
+from app.inventory import site
 from app.pages import periods as days
 from app.pages.access import Who
 from app.pages.forms import Form
@@ -89,7 +89,7 @@ def show_jobs(
 
 
 def _chosen(tx: Tx, form: Form) -> Period:
-    usual = periods.recent(months.today(tx))
+    usual = periods.recent(site.today(tx))
     first, last = days.chosen(form, (usual.first, usual.last))
     return Period(first, last + DAY)
 
@@ -107,7 +107,7 @@ def _page(
         which = {name: str(value) for name, value in behind if value is not None}
         return link("/reports/jobs", **{"from": form["from"], "to": form["to"]}, **which)
 
-    recent = periods.recent(today := months.today(tx))
+    recent = periods.recent(today := site.today(tx))
     facts: dict[str, Any] = {
         "report": report,
         "topic": topic,

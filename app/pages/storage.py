@@ -18,7 +18,7 @@ from app.pages.rendering import link, redirect
 from app.pages.storage_frame import entered, page, rows
 from app.platform.database import Tx
 from app.platform.schemas import Page
-from app.storage import access, allocations, charges, layout, overview, requests
+from app.storage import access, allocations, charges, overview, requests
 from app.storage.schemas import (
     AllocationView,
     ChargeView,
@@ -88,14 +88,14 @@ def download(
         if table == "allocations":
             found = allocations.list_allocations(tx, caller, account)
             return csv_file(AllocationView, [found], table)
-        end = layout.today(tx) + timedelta(1)
+        end = site.today(tx) + timedelta(1)
         start = end - timedelta(_CHART_DAYS) if account else None
         return csv_file(ChargeView, [overview.list_charges(tx, caller, account, start, end)], table)
 
 
 def _lab_page(request: Request, tx: Tx, caller: Caller, account: str, form: Form) -> Response:
     ids = access.visible(tx, caller, account)
-    today, seen = layout.today(tx), access.visible(tx, caller)
+    today, seen = site.today(tx), access.visible(tx, caller)
     runs = charges.daily_charges(tx, today - timedelta(_CHART_DAYS), today + timedelta(1), ids)
     labs, paths = overview.list_labs(tx, caller), overview.list_paths(tx, caller, account)
     names = access.account_names(tx)

@@ -6,13 +6,14 @@ from fastapi import APIRouter, Path, Request, Response
 
 from app.formats.sizes import format_size
 from app.identity.caller import Caller
+from app.inventory import site
 from app.pages.access import Who
 from app.pages.forms import Form, Posted
 from app.pages.rendering import link, redirect
 from app.pages.storage_frame import entered, page, rows
 from app.platform.database import Database
 from app.platform.tables import MAX_ID
-from app.storage import access, allocations, layout, overview, paths, requests, tiers
+from app.storage import access, allocations, overview, paths, requests, tiers
 from app.storage.schemas import AllocationEnd, AllocationView, Answer, Approval, Link, NewAllocation
 from app.web.context import Db
 
@@ -121,7 +122,7 @@ def _request(
             asked=asked,
             held=next((p for p in held if (p.tier, p.path) == (asked.tier, asked.path)), None),
             tier=tier,
-            would_allocate=allocations.allocated_bytes(tier, layout.today(tx), granted),
+            would_allocate=allocations.allocated_bytes(tier, site.today(tx), granted),
             warnings=warnings,
         )
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 from app.engine.fairshare.scores import Algorithm
 from app.engine.model import DEFAULT_QOS
 from app.identity.schemas import AccountName
-from app.inventory.schemas import MAX_CPUS, Os, Tag
+from app.inventory.schemas import MAX_CPUS, Os, Tag, listed
 from app.platform.errors import suggest
 from app.platform.schemas import Input, Name
 from app.policy.emergencies import Emergencies
@@ -25,7 +25,6 @@ from app.policy.values import (
     Signal,
     Time,
     Weight,
-    listed,
 )
 
 MAX_LIMITS = 1000

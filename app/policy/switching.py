@@ -1,14 +1,12 @@
 """The policy's rules for dual-boot nodes."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
+from app.inventory.schemas import Os
 from app.platform.schemas import Input
 from app.policy.values import Count, Seconds, Time
-
-# The inventory's schemas load the database library, which the simulator does without.
-Os = Annotated[Literal["linux", "windows"], BeforeValidator(lambda name: str(name).strip().lower())]
 
 
 class Switching(Input):

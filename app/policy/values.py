@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from app import protocol
 from app.formats import units
 from app.identity.schemas import AccountName
-from app.inventory.schemas import MAX_MEMORY_MB, MAX_TIME_S
+from app.inventory.schemas import MAX_MEMORY_MB, MAX_TIME_S, listed
 from app.platform.schemas import matching
 
 
@@ -22,10 +22,6 @@ def _megabytes(value: Any) -> Any:
 
 def _signal(value: Any) -> Any:
     return value.strip().upper().removeprefix("SIG") if isinstance(value, str) else value
-
-
-def listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
 
 
 def _distinct(value: Any) -> Any:

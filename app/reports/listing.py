@@ -7,7 +7,6 @@ from sqlalchemy import ColumnElement, Select, case, func, literal, literal_colum
 
 from app.accounting.models import ledger
 from app.accounting.usage import LONGEST_DAY
-from app.billing import months
 from app.identity import accounts as account_service
 from app.identity.caller import Caller
 from app.identity.models import accounts, users
@@ -101,7 +100,7 @@ def list_jobs(
 ) -> Page[JobItem]:
     """The caller's own, and those of the accounts that they run."""
     start = number_cursor(cursor) if cursor else 0
-    period, _ = periods.with_before(asked, months.today(tx))
+    period, _ = periods.with_before(asked, site.today(tx))
     ranked = _ranked(tx, caller, period, behind).offset(start).limit(limit + 1)
     whose = None if caller.sees_all_usage else caller.id
     key = ("behind", whose, period, repr(behind), start, limit)
@@ -114,7 +113,7 @@ def list_jobs(
 
 
 def all_jobs(tx: Tx, caller: Caller, asked: Period, behind: Behind) -> list[JobItem]:
-    period, _ = periods.with_before(asked, months.today(tx))
+    period, _ = periods.with_before(asked, site.today(tx))
     past = _ranked(tx, caller, period, behind).order_by(None).offset(MAX_EXPORTED).limit(1)
     if tx.run(past).first():
         raise TooLarge(f"A file holds at most {MAX_EXPORTED:,} jobs. Choose a shorter period.")

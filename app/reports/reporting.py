@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
 
-from app.billing import months
 from app.formats.measures import hours, percent
 from app.formats.units import plural
 from app.identity.caller import Caller
@@ -58,7 +57,7 @@ def topics_for(caller: Caller, asked: Collection[TopicKey] = ()) -> list[TopicKe
 def make(tx: Tx, caller: Caller, asked: Period, topics: Collection[TopicKey] = ()) -> Report:
     """Give it a snapshot. With no topic named, it has all that the caller may see."""
     keys, here = topics_for(caller, topics), site.get_site(tx)
-    period, before = periods.with_before(asked, months.today(tx))
+    period, before = periods.with_before(asked, site.today(tx))
     seen = Evidence(tx, Side(tx, period), Side(tx, before))
     totals, earlier = _totals(seen.now), _totals(seen.before)
     return Report(
@@ -84,7 +83,7 @@ def shown(tx: Tx, caller: Caller, asked: Period, topics: Collection[TopicKey] = 
 
 def stretches(tx: Tx) -> list[Stretch]:
     """Of days with jobs, the latest first. What came before the site's nodes stands apart."""
-    since, today = capacity.known_since(tx), months.today(tx)
+    since, today = capacity.known_since(tx), site.today(tx)
     own_from = since.astimezone(site.zone(tx)).date() if since else today + DAY
     found: list[Period] = []
     for day in reversed([day for day in rollups.days_with_jobs(tx) if day <= today]):

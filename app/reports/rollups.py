@@ -181,7 +181,7 @@ def have_more_jobs(tx: Tx, days: Iterable[date], than: int) -> bool:
 
 def read(tx: Tx, period: Period) -> Summed:
     zone, still_open = site.zone(tx), first_open_day(tx)
-    afresh = changed_days(tx) | set(Period(still_open, months.today(tx) + DAY).days)
+    afresh = changed_days(tx) | set(Period(still_open, site.today(tx) + DAY).days)
     afresh, daily = afresh.intersection(period.days), {}
     usable = marks(tx).timezone == zone.key
     rows = select(*report_days.c["day", "summed", "brief"]).where(_within(period))

@@ -1,1 +1,1 @@
-"""The site file, and the first start of a site."""
+"""What spans every feature: the site file, the first start, the demo and backup."""

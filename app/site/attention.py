@@ -8,11 +8,12 @@ from app.formats import figures, units
 from app.formats.sizes import human_size
 from app.identity import standing
 from app.identity.caller import Caller
+from app.inventory import site
 from app.jobs import troubles
 from app.jobs.troubles import NEARLY, Attention
 from app.platform.database import Tx
 from app.site import inbox
-from app.storage import charges, layout
+from app.storage import charges
 
 
 def items(tx: Tx, caller: Caller) -> list[Attention]:
@@ -46,7 +47,7 @@ def _budgets(tx: Tx, labs: dict[str, int]) -> Iterator[Attention]:
 
 def _quotas(tx: Tx, labs: dict[str, int]) -> Iterator[Attention]:
     names = {account_id: name for name, account_id in labs.items()}
-    today = layout.today(tx)
+    today = site.today(tx)
     for run in charges.daily_charges(tx, today, today + timedelta(1), set(names)) if labs else ():
         name, used, given = names.get(run.account_id), run.used_bytes or 0, run.allocated_bytes
         if name and given and used >= NEARLY * given:

@@ -9,6 +9,7 @@ from app.billing.models import invoices
 from app.billing.months import Month
 from app.billing.schemas import Decision, Grant, Grants, NewDispute
 from app.identity.caller import Caller
+from app.inventory import site
 from app.platform.database import Tx
 from app.site import setup
 
@@ -23,7 +24,7 @@ _DISPUTES = (
 
 def fill(tx: Tx) -> None:
     admin, pi = setup.caller_named(tx, "admin"), setup.caller_named(tx, "pi")
-    last = months.of(months.today(tx)).plus(-1)
+    last = months.of(site.today(tx)).plus(-1)
     *issued, _ = every = months.between(last.plus(1 - _MONTHS), last)
     shares = [Grant(code=code, percent=Decimal(percent)) for code, percent in _GRANTS.items()]
     grants.set_grants(tx, pi, _LAB, Grants(grants=shares))

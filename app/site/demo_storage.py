@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from app.formats.sizes import TB
 from app.identity.caller import OPERATOR
+from app.inventory import site
 from app.platform.database import Tx
 from app.site import setup
-from app.storage import allocations, layout, readings, requests
+from app.storage import allocations, readings, requests
 from app.storage.schemas import NewAllocation, NewRequest
 
 TIER = "vast"
@@ -36,7 +37,7 @@ _GAP_DAYS_AGO = range(9, 14)
 
 
 def fill(tx: Tx) -> None:
-    today = layout.today(tx)
+    today = site.today(tx)
     made = [
         NewAllocation(
             account=folder.account or "",

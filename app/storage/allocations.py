@@ -13,6 +13,7 @@ from app.identity import accounts as account_service
 from app.identity import audit
 from app.identity.caller import Caller
 from app.identity.models import accounts
+from app.inventory import site
 from app.platform.database import Tx
 from app.platform.errors import Conflict, NotFound
 from app.storage import access, changes, layout, paths
@@ -46,7 +47,7 @@ def allocate(tx: Tx, caller: Caller, new: NewAllocation) -> AllocationView:
     caller.require_admin("allocate storage")
     changes.lock(tx)
     account = account_service.named_in(tx, new.account, "account")
-    day = new.starts_on or layout.today(tx)
+    day = new.starts_on or site.today(tx)
     tier = layout.load(tx).tier(new.tier)
     path_id = paths.ensure(tx, new.tier, [new.path])[new.path]
     path = tier.paths.get(new.path) or Path(path_id, tier, new.path)
@@ -73,7 +74,7 @@ def end(tx: Tx, caller: Caller, wanted: AllocationEnd) -> AllocationView:
     caller.require_admin("end an allocation")
     changes.lock(tx)
     path = paths.allocated(layout.load(tx).tier(wanted.tier), wanted.path)
-    day = wanted.ends_on or layout.today(tx)
+    day = wanted.ends_on or site.today(tx)
     if not (held := path.held_on(day)):
         raise Conflict(f"Nobody holds {path.name} on {day}.", field="ends_on")
     later = (step for step in path.steps if step.starts_on > day)

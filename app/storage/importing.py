@@ -16,7 +16,7 @@ from app.identity.caller import Caller
 from app.inventory import site
 from app.platform.database import Database, Tx, chunks
 from app.platform.errors import Invalid
-from app.storage import changes, layout, paths, readings
+from app.storage import changes, paths, readings
 from app.storage.layout import Tier
 from app.storage.matching import Matcher
 from app.storage.schemas import FIRST_YEAR, Imported, ImportOptions, Link, ReadingView, Rejected
@@ -69,7 +69,7 @@ def import_file(
 
 
 def _plan(tx: Tx, report: Report, options: ImportOptions) -> _Plan:
-    matcher, today = Matcher(tx, options.tier), layout.today(tx)
+    matcher, today = Matcher(tx, options.tier), site.today(tx)
     rows = matcher.one_count(report.rows, options.quota_type)
     notes = [*report.notes]
     if others := len(report.rows) - len(rows):

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from app.formats.storage_paths import folders_around
-from app.inventory import site
 from app.platform import counters
 from app.platform.database import Tx
 from app.platform.errors import Invalid, suggest
@@ -100,10 +99,6 @@ def load(tx: Tx) -> Layout:
 
 def changed(tx: Tx) -> None:
     counters.outdate(tx, "storage")
-
-
-def today(tx: Tx) -> date:
-    return tx.now.astimezone(site.zone(tx)).date()
 
 
 def _read(tx: Tx) -> Layout:

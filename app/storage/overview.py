@@ -34,12 +34,12 @@ _POLL_FIELDS = (*Appliance.model_fields, "polled_at", "poll_error", "poll_failed
 
 
 def runs_today(tx: Tx) -> list[ChargeRun]:
-    today = layout.today(tx)
+    today = site.today(tx)
     return tx.once("storage today", lambda: charges.daily_charges(tx, today, today + timedelta(1)))
 
 
 def list_tiers(tx: Tx, caller: Caller) -> list[TierView]:
-    today, rows = layout.today(tx), tiers.rows(tx)
+    today, rows = site.today(tx), tiers.rows(tx)
     used: Counter[str] = Counter()
     for run in runs_today(tx):
         used[run.tier] += run.used_bytes or 0
@@ -73,7 +73,7 @@ def get_tier(tx: Tx, caller: Caller, name: str) -> TierView:
 
 def list_labs(tx: Tx, caller: Caller) -> list[LabStorage]:
     """Those that hold something today, or have this month."""
-    today, names, seen = layout.today(tx), access.account_names(tx), access.visible(tx, caller)
+    today, names, seen = site.today(tx), access.account_names(tx), access.visible(tx, caller)
     costs: dict[tuple[int, str], list[ChargeRun]] = defaultdict(list)
     for run in charges.daily_charges(tx, today.replace(day=1), today + timedelta(1), seen):
         costs[run.account_id, run.tier].append(run)
@@ -94,7 +94,7 @@ def list_labs(tx: Tx, caller: Caller) -> list[LabStorage]:
 
 
 def list_paths(tx: Tx, caller: Caller, account: str | None) -> list[PathStorage]:
-    today, names = layout.today(tx), access.account_names(tx)
+    today, names = site.today(tx), access.account_names(tx)
     seen = access.visible(tx, caller, account)
     held = [
         path
@@ -128,7 +128,7 @@ def list_charges(
 ) -> list[ChargeView]:
     """By default, this month so far."""
     seen, names = access.visible(tx, caller, account), access.account_names(tx)
-    end = end or layout.today(tx) + timedelta(1)
+    end = end or site.today(tx) + timedelta(1)
     start = start or (end - timedelta(1)).replace(day=1)
     if not 0 <= (end - start).days <= MAX_PERIOD_DAYS:
         raise Invalid(f"end must follow start, by at most {MAX_PERIOD_DAYS} days.", field="end")
@@ -152,7 +152,7 @@ def list_unowned(tx: Tx, caller: Caller) -> list[UnownedPath]:
 
 def _unowned(tx: Tx) -> list[UnownedPath]:
     def read() -> list[UnownedPath]:
-        today = layout.today(tx)
+        today = site.today(tx)
         found = [
             UnownedPath(tier=path.tier.name, path=path.name, used_bytes=use[0], read_on=use[1])
             for path, (use,) in Days(tx, today, today + timedelta(1)).strays()

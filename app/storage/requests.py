@@ -8,6 +8,7 @@ from app.identity import accounts as account_service
 from app.identity import audit
 from app.identity.caller import Caller
 from app.identity.models import accounts
+from app.inventory import site
 from app.platform.database import Tx
 from app.platform.errors import Conflict, Forbidden, Invalid, NotFound
 from app.storage import access, allocations, changes, layout
@@ -46,7 +47,7 @@ def ask(tx: Tx, caller: Caller, new: NewRequest) -> RequestView:
     account = account_service.named_in(tx, new.account, "account")
     account_service.require_pi(tx, caller, account, "ask for its storage")
     changes.lock(tx)
-    known, today = layout.load(tx), layout.today(tx)
+    known, today = layout.load(tx), site.today(tx)
     tier = known.tier(new.tier)
     held = known.held_by(account.id, tier, today)
     if new.path is None and len(held) > 1:

@@ -6,10 +6,11 @@ from datetime import date, timedelta
 from sqlalchemy import bindparam, select, update
 
 from app.formats.units import plural
+from app.inventory import site
 from app.platform.database import Database, Record
 from app.platform.errors import Refusal
 from app.platform.secrets import MissingSecret, read_secret
-from app.storage import changes, layout, readings
+from app.storage import changes, readings
 from app.storage.models import storage_tiers
 
 EVERY = timedelta(hours=1)
@@ -43,7 +44,7 @@ def _poll(database: Database, tier: Record) -> None:
         report = vast_api.read_quotas(tier.vast_url, token, tier.vast_ca_file)
         with database.write() as tx:
             changes.lock(tx)
-            today = layout.today(tx)
+            today = site.today(tx)
             sizes: dict[tuple[str, date], int] = {}
             for row in report.rows:
                 if sizes.setdefault((row.name, today), row.used_bytes) != row.used_bytes:

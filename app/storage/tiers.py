@@ -7,6 +7,7 @@ from sqlalchemy import delete, insert, select, update
 
 from app.identity import audit
 from app.identity.caller import Caller
+from app.inventory import site
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound
 from app.platform.wakeups import STORAGE
@@ -33,7 +34,7 @@ def require(tx: Tx, name: str) -> Tier:
 def list_specs(tx: Tx) -> list[StorageTierSpec]:
     specs = []
     for name, row in rows(tx).items():
-        price = require(tx, name).price_on(layout.today(tx))
+        price = require(tx, name).price_on(site.today(tx))
         specs.append(
             StorageTierSpec.model_construct(
                 name=name,
@@ -89,7 +90,7 @@ def set_price(tx: Tx, caller: Caller, name: str, new: NewPrice) -> None:
     """It holds until the next dated price. Only a date that the caller gives reaches the past."""
     caller.require_admin("change a storage price")
     changes.lock(tx)
-    tier, day = require(tx, name), new.starts_on or layout.today(tx)
+    tier, day = require(tx, name), new.starts_on or site.today(tx)
     before = tier.price_on(day)
     after = before._replace(**new.model_dump(exclude={"starts_on"}, exclude_none=True))
     # A dated price stands even if it changes nothing yet: it ends one that is later put before it.

@@ -58,7 +58,7 @@ def propose(tx: Tx, caller: Caller, new: NewProposal) -> ProposalView:
     if not option.changes:
         raise Invalid(option.caveat or "That option changes nothing.", field="option")
     day, zone = new.takes_effect_on, site.zone(tx)
-    if day and day < tx.now.astimezone(zone).date():
+    if day and day < site.today(tx):
         raise Invalid("That day has passed. A rule cannot reach back.", field="takes_effect_on")
     tx.lock(LOCK)
     same = (proposals.c.trial_id == new.trial, proposals.c.option == new.option)

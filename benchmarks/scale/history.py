@@ -17,7 +17,7 @@ from app.accounting.models import faded_usage, job_costs, ledger, score_history,
 from app.billing import issuing, months, views
 from app.billing import task as billing
 from app.engine.fairshare import decay
-from app.inventory import agents
+from app.inventory import agents, site
 from app.jobs import attempts as attempt_service
 from app.jobs import judging, submitting
 from app.jobs.models import allocations, attempts, job_events, jobs, submissions
@@ -209,7 +209,7 @@ def _close_the_books(database: Database, first: date) -> None:
         summed = sums.of_day(tx, first, UTC)
         for month, its in groupby(days, months.of):
             rollups.keep(tx, rollups.marks(tx), month, dict.fromkeys(its, summed))
-        last = months.of(months.today(tx)).plus(-1)
+        last = months.of(site.today(tx)).plus(-1)
         tx.run(update(policy_versions).values(since=months.bounds(tx, last)[0]))
         counters.outdate(tx, "policy")
     billing.run(database)

@@ -27,7 +27,7 @@ from app.trials.terms import TierPrice
 def period_of(tx: Tx, asked: NewTrial) -> Period:
     if asked.tier:
         layout.load(tx).tier(asked.tier)
-    earliest, today = charges.first_day(tx), layout.today(tx)
+    earliest, today = charges.first_day(tx), site.today(tx)
     if earliest is None:
         raise Invalid("No storage has been allocated, so there is nothing to charge for.")
     period = history.period_of(asked, max(today - timedelta(1), earliest), site.zone(tx))
