@@ -2,8 +2,7 @@
 
 import random
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -25,7 +24,7 @@ from app.site import setup
 from app.site.document import read_site_file
 from app.storage import layout, paths, readings
 from app.storage.models import storage_allocations, storage_readings
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, timed_s
 from benchmarks.production import DATABASES
 from tests.support.servers import Postgres
 
@@ -89,22 +88,16 @@ def _measure(name: str, database: Database) -> Iterator[Figure]:
             readings.record(tx, "vast", {("/vast/1", MONTH.first): 0}, "file")
         task.run(database)
 
-    drafting_s, issuing_s = _timed(lambda: task.run(database)), _timed(issue)
+    drafting_s, issuing_s = timed_s(lambda: task.run(database)), timed_s(issue)
     what = f"{name}: draft and issue a month for {LABS:,} labs"
     yield Figure(what, drafting_s + issuing_s, "s", at_most=30)
     yield Figure(f"{name}: of which reviewing and issuing", issuing_s, "s")
-    yield Figure(f"{name}: the month's workbook", _timed(export), "s")
+    yield Figure(f"{name}: the month's workbook", timed_s(export), "s")
     yield Figure(
-        f"{name}: check every invoice after a late reading", _timed(correct_a_reading), "s"
+        f"{name}: check every invoice after a late reading", timed_s(correct_a_reading), "s"
     )
-    idle_ms = min(_timed(lambda: task.run(database)) for _ in range(5)) * 1000
+    idle_ms = min(timed_s(lambda: task.run(database)) for _ in range(5)) * 1000
     yield Figure(f"{name}: the task with nothing to do", idle_ms, "ms")
-
-
-def _timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def _write_labs(tx: Tx) -> None:

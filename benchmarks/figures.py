@@ -1,5 +1,7 @@
 """One measured figure."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -18,6 +20,12 @@ class Figure:
         if self.at_least is not None:
             aim = f"aim: {self.at_least:g} or more, {_verdict(self.value >= self.at_least)}"
         return f"{self.what:<68} {self.value:>8.1f} {self.unit:<9} {aim}".rstrip()
+
+
+def timed_s(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def _verdict(met: bool) -> str:

@@ -1,8 +1,7 @@
 """A cycle of the mirror over 10,000 queued jobs, against a real Slurm. It needs root."""
 
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from app.site import setup
 from app.site.document import read_site_file
 from app.slurm.commands import Commands
 from app.slurm.mirror import Cycle
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, timed_s
 from tests.support.servers import Postgres
 from tests.support.slurm import slurm_cluster
 
@@ -34,7 +33,7 @@ def cycle() -> Iterator[Figure]:
         slurm.sbatch(slurm.bob, "sleep 3600", "--nodes=3", "--exclusive")
         each = "sbatch --quiet --job-name=job{} --time=10 --wrap true"
         slurm.run("sh", "-c", f"seq {JOBS} | xargs -P2 -I{{}} {each}", user=slurm.alice)
-        plain_s = median(_seconds(partial(slurm.run, "squeue")) for _ in range(ROUNDS))
+        plain_s = median(timed_s(partial(slurm.run, "squeue")) for _ in range(ROUNDS))
         yield Figure("Slurm's own plain squeue, median", plain_s * 1000, "ms")
         for name in ("SQLite", "PostgreSQL"):
             with tempfile.TemporaryDirectory() as folder:
@@ -52,7 +51,7 @@ def _measure(name: str, settings: Settings, commands: Commands) -> Iterator[Figu
         def timed(*, with_settings: bool) -> float:
             with database.write() as tx:
                 slurm_link.note(tx, settings_at=None if with_settings else tx.now)
-            return _seconds(Cycle(database, commands, settings).run)
+            return timed_s(Cycle(database, commands, settings).run)
 
         first_s = timed(with_settings=True)
         usual_s = max(timed(with_settings=False) for _ in range(ROUNDS))
@@ -64,9 +63,3 @@ def _measure(name: str, settings: Settings, commands: Commands) -> Iterator[Figu
     yield Figure(f"{name}: the first cycle, in which every job is new", first_s, "s", at_most=AIM_S)
     yield Figure(f"{name}: a cycle, slowest", usual_s, "s", at_most=AIM_S)
     yield Figure(f"{name}: one that also reads the settings, slowest", full_s, "s", at_most=AIM_S)
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
