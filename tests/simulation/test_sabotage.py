@@ -45,7 +45,7 @@ def requeue_against_the_job_s_wish(patch):
     def willing(end):
         return replace(end, attempt=SimpleNamespace(**end.attempt._asdict() | {"requeue": True}))
 
-    patch(attempts, "_verdict", lambda tx, end: verdict(tx, willing(end)))
+    patch(attempts, "_verdict", lambda tx, end, again: verdict(tx, willing(end), again))
 
 
 def charge_until_the_report_arrives(patch):

@@ -50,6 +50,7 @@ def test_outside_jobs_are_followed_from_the_queue_to_their_end(site, slurm):
     held = slurm.sbatch(slurm.bob, "true", "--hold", "--comment=private")
     blocked = slurm.sbatch(slurm.bob, "true", "-N3", "--exclusive", "-t5")
 
+    assert site.reaches(failing, "failed")["exit_code"] == 7  # and so it holds no CPU
     job = site.reaches(wide, "running")
     assert (job["name"], job["user"], job["account"]) == (name, slurm.alice, "phys")
     assert (job["source"], job["cpus"], job["gpus"], job["time_limit_s"]) == ("slurm", 3, 1, 540)
@@ -57,7 +58,6 @@ def test_outside_jobs_are_followed_from_the_queue_to_their_end(site, slurm):
     holders = [site.bob.get(f"/nodes/{each}") for each in job["node_names"]]
     assert sorted(each["allocated_cpus"] for each in holders) == [1, 2]
     assert [each["jobs"][0]["gpu_indexes"] for each in holders] == [[0], [0]]
-    assert site.reaches(failing, "failed")["exit_code"] == 7
     site.until(lambda: site.job(waiting)["reason"] == "It waits for a job that it depends on.")
     assert (site.job(held)["state"], site.job(held)["comment"]) == ("held", "private")
     assert site.alice.job(f"slurm:{held}")["comment"] is None
