@@ -11,6 +11,7 @@ from tests.support.live import LiveSite
 
 JOBS = 50
 IDLE_S = 60
+SETTLE_S = 5  # a job's supervisor waits a little for another job before it exits
 
 
 @contextmanager
@@ -42,6 +43,7 @@ def idle_cost() -> Iterator[Figure]:
         site.http.post(site.links()["Researcher"])
         for page in ("/", "/jobs", "/jobs/1", "/jobs/new", "/partitions", "/nodes", "/usage"):
             site.http.get(page).raise_for_status()
+        time.sleep(SETTLE_S)
         processes = site.processes()
 
         def cpu_s() -> float:
