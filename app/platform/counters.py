@@ -52,6 +52,11 @@ def values(tx: Tx) -> Mapping[str, int]:
     return tx.counters
 
 
+def site_revisions(tx: Tx) -> list[int]:
+    """They move with any change to the accounts, the inventory or the policy."""
+    return [current(tx, each) for each in ("accounts", "inventory", "policy")]
+
+
 def cached(tx: Tx, name: str, read: Callable[[Tx], Item]) -> Item:
     """What `read` gives, kept between transactions until `outdate` is called with the name."""
     key = f"{read.__module__}.{read.__qualname__}"

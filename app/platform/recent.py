@@ -58,7 +58,7 @@ def recent(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float =
 
 def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float) -> Item:
     shelf: _Shelf = tx.memo.get(__name__) or tx.memo.setdefault(__name__, _Shelf())
-    basis, reopen = _basis(tx), tx.reopen
+    basis, reopen = counters.site_revisions(tx), tx.reopen
     assert reopen
 
     def usable() -> _Kept | None:
@@ -115,7 +115,3 @@ def _build(
     else:
         shelf.kept[key] = kept
     return kept
-
-
-def _basis(tx: Tx) -> list[int]:
-    return [counters.current(tx, each) for each in ("accounts", "inventory", "policy")]

@@ -31,7 +31,7 @@ def reused(
     None outlasts a change to the accounts, the inventory or the policy."""
     began = time.monotonic()
     kept: _Kept | None = tx.memo.get(name)
-    basis = [counters.current(tx, each) for each in ("accounts", "inventory", "policy")]
+    basis = counters.site_revisions(tx)
     holds = kept and ((version and kept.version == version) or began < kept.good_until)
     if kept is None or kept.basis != basis or not holds:
         item = build(tx)
