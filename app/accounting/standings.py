@@ -21,11 +21,9 @@ from app.platform import counters, recent
 from app.platform.database import Record, Tx
 from app.platform.errors import NotFound, suggest
 from app.platform.isolation import isolating
-from app.platform.reuse import reused
 from app.policy import presets, versions
 
 _NEGLIGIBLE = 1e-6  # such as what a refund leaves by rounding, which could be all of the total
-_LARGE = 2000
 
 Usages = Mapping[tuple[int, int], float]
 """By account id and user id."""
@@ -80,13 +78,9 @@ class Standings:
 
 def current(tx: Tx) -> Standings:
     """On a large site, perhaps those of a moment ago."""
-
-    def is_large(each: Standings) -> bool:
-        return len(each.tree.by_key) > _LARGE
-
     if recent.is_large(tx):
         return recent.recent(tx, "standings", _scored)
-    return tx.once("standings", lambda: reused(tx, "standings", fresh, is_large))
+    return tx.once("standings", lambda: fresh(tx))
 
 
 def _scored(tx: Tx) -> Standings:

@@ -22,7 +22,7 @@ from app.engine.model import NO_END, Grant, GrantKind, Owner, Shape
 from app.engine.state import State
 from app.formats import hostlist, units
 from app.identity.caller import Caller
-from app.jobs import reasons
+from app.jobs import lookup
 from app.platform.database import Tx
 from app.platform.errors import Conflict
 from app.policy import versions
@@ -178,7 +178,7 @@ class _Stage:
 
     def _named(self, seconds: dict[int, float], field: str) -> list[Affected]:
         worst = sorted(seconds, key=lambda job_id: (-seconds[job_id], job_id))[:_MAX_NAMED]
-        labels = reasons.labels_of(self._tx, worst)
+        labels = lookup.labels_of(self._tx, worst)
         return [
             Affected(
                 job=labels[job_id], user=user, account=account, **{field: _whole(seconds[job_id])}

@@ -1,7 +1,7 @@
 """Finds the job that a caller means, and says what the caller may do with it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from sqlalchemy import ColumnElement, func, literal, select
 
@@ -19,6 +19,7 @@ from app.platform.recent import recent
 _ID = re.compile("[0-9]{1,18}")
 _SLURM_ID = re.compile(f"{SLURM}:([0-9]{{1,18}})")
 _MAX_CACHED_SHAPES = 20_000
+_LABELS = select(jobs.c.id, jobs.c.label).where(among(jobs.c.id))
 _AMENDMENTS = select(amendments).where(among(amendments.c.id))
 
 
@@ -30,6 +31,10 @@ def find(tx: Tx, reference: str) -> Record:
     if job := tx.run(select(jobs).where(match).order_by(jobs.c.id.desc())).first():
         return job
     raise NotFound(f"There is no job {reference[:40]}.")
+
+
+def labels_of(tx: Tx, ids: Collection[int]) -> dict[int, str]:
+    return {each.id: each.label for each in tx.run_among(_LABELS, ids)} if ids else {}
 
 
 def means_whole_array(job: Record, reference: str) -> bool:

@@ -1,6 +1,6 @@
 """Why pending jobs wait and when they should start, from the outlook of the latest pass."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -14,12 +14,10 @@ from app.engine.model import Owner, Shape, Throttle
 from app.engine.outlook import Outlook
 from app.inventory import catalog
 from app.jobs import lookup
-from app.jobs.models import jobs, last_pass
-from app.platform.bulk import among
+from app.jobs.models import last_pass
 from app.platform.database import Record, Tx
 from app.platform.isolation import isolating
 
-_LABELS = select(jobs.c.id, jobs.c.label).where(among(jobs.c.id))
 _NUMBER = select(last_pass.c.outlook_number)
 _OUTLOOK = select(last_pass.c.outlook)
 
@@ -83,11 +81,7 @@ def start_of(turn: Turn, now: datetime) -> datetime | None:
 
 
 def labels_for(tx: Tx, mentioning: Iterable[Blocker]) -> dict[int, str]:
-    return labels_of(tx, {job_id for blocker in mentioning for job_id in blocker.jobs})
-
-
-def labels_of(tx: Tx, ids: Collection[int]) -> dict[int, str]:
-    return {each.id: each.label for each in tx.run_among(_LABELS, ids)} if ids else {}
+    return lookup.labels_of(tx, {job_id for blocker in mentioning for job_id in blocker.jobs})
 
 
 def load_outlook(tx: Tx) -> Outlook:

@@ -53,8 +53,17 @@ def values(tx: Tx) -> Mapping[str, int]:
 
 
 def site_revisions(tx: Tx) -> list[int]:
-    """They move with any change to the accounts, the inventory or the policy."""
-    return [current(tx, each) for each in ("accounts", "inventory", "policy")]
+    """They move with the accounts, the inventory and the policy, and with `revise_site`."""
+    return [current(tx, each) for each in ("accounts", "inventory", "policy", "site")]
+
+
+def revise_site(tx: Tx) -> None:
+    """The counter is taken last of all, so that its holder never waits for another lock."""
+    tx.before_commit.add(_take_site_revision)
+
+
+def _take_site_revision(tx: Tx) -> None:
+    take(tx, "site")
 
 
 def cached(tx: Tx, name: str, read: Callable[[Tx], Item]) -> Item:

@@ -77,6 +77,7 @@ class Tx(Session):
         self._put_off: list[tuple[Table, bulk.Rows]] | None = None
         self.now = clock()
         self.topics: set[str] = set()
+        self.before_commit: set[Callable[[Tx], object]] = set()
         self.snapshot_reads: dict[Hashable, Any] | None = None
         self.reopen: Callable[[], AbstractContextManager[Tx]] | None = None
         """In a snapshot: opens another, which may outlive this one."""
@@ -225,6 +226,8 @@ class Database:
             tx.flush()
             if rehearsal:
                 return
+            for last_step in tx.before_commit:
+                last_step(tx)
             core.commit()
         if tx.topics:
             self.waker.send(tx.topics)

@@ -47,7 +47,7 @@ def is_large(tx: Tx) -> bool:
 
 def recent(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float = OLDEST_S) -> Item:
     """What `build` gives now, on a small site or in a write, and otherwise what it gave at most
-    `oldest_s` ago. None outlasts a change to the accounts, the inventory or the policy.
+    `oldest_s` ago. None outlasts a change to the site, such as a new price or a drained node.
 
     `build` must read only from the transaction that it is handed. Never change the item.
     """

@@ -1,5 +1,8 @@
 """The engine's state as an API process sees it, for questions that only a pass can answer."""
 
+import time
+from typing import Any, NamedTuple
+
 from sqlalchemy import func, select
 
 from app.engine.changes import JobWaiting
@@ -9,23 +12,29 @@ from app.engine.state import LARGE_STATE, State
 from app.jobs import reasons
 from app.jobs.admission import Admitted
 from app.jobs.models import last_pass
+from app.platform import counters
 from app.platform.database import Tx
 from app.platform.outbox import changes
-from app.platform.reuse import reused
 from app.policy import versions
 from app.scheduling import feed
 
 _LARGE = 5000
+_COSTS_KEPT = 10
 _VERSION = select(
     select(last_pass.c.number).scalar_subquery(), func.count(), func.max(changes.c.id)
 ).select_from(changes)
 
 
+class _Kept(NamedTuple):
+    state: State
+    basis: list[int]
+    version: tuple[Any, ...]
+    good_until: float
+
+
 def state(tx: Tx) -> State:
     """Shared between requests: never change it."""
-    return tx.once(
-        "scene", lambda: reused(tx, "scene", read, _is_large, tuple(tx.run(_VERSION).one()))
-    )
+    return tx.once("scene", lambda: _shared(tx))
 
 
 def is_slow(tx: Tx) -> bool:
@@ -60,5 +69,16 @@ def read(tx: Tx) -> State:
     return fresh
 
 
-def _is_large(found: State) -> bool:
-    return found.size > _LARGE
+def _shared(tx: Tx) -> State:
+    """It holds until the queue or the site changes. A large one outlasts changes to the queue for
+    ten times as long as it took to read, so that reading takes a tenth of a process at most."""
+    began, basis = time.monotonic(), counters.site_revisions(tx)
+    version = tuple(tx.run(_VERSION).one())
+    kept: _Kept | None = tx.memo.get(__name__)
+    if kept and kept.basis == basis and (kept.version == version or began < kept.good_until):
+        return kept.state
+    fresh, now = read(tx), time.monotonic()
+    good_until = now + (now - began) * _COSTS_KEPT if fresh.size > _LARGE else 0
+    if tx.snapshot_reads is not None:  # a write may yet roll back
+        tx.memo[__name__] = _Kept(fresh, basis, version, good_until)
+    return fresh

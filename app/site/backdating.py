@@ -14,6 +14,7 @@ from app.formats import hostlist, units
 from app.identity.models import Parentage, accounts
 from app.inventory import nodes as node_service
 from app.inventory.models import node_periods, nodes
+from app.jobs import lookup
 from app.jobs.models import allocations, attempts, job_events, jobs
 from app.platform import counters
 from app.platform.bulk import among
@@ -45,7 +46,7 @@ def backdate_site(tx: Tx, since: datetime) -> None:
 def store_switches(tx: Tx, reboots: Sequence[Rebooted]) -> None:
     """Oldest first, and all over. Each node is left in the OS of its last."""
     hosts = node_service.find_all(tx, {each.node for each in reboots})
-    labels = plans.labels_of(tx, {each.job_id for each in reboots})
+    labels = lookup.labels_of(tx, {each.job_id for each in reboots if each.job_id})
     rows, periods = [], []
     now: dict[int, Row] = {}
     for each in reboots:
@@ -53,7 +54,7 @@ def store_switches(tx: Tx, reboots: Sequence[Rebooted]) -> None:
         from_os = now.get(node.id, {}).get("os", node.os)
         rows.append(
             {"node_id": node.id, "from_os": from_os, "to_os": each.to_os, "job_id": each.job_id}
-            | {"cause": plans.cause_of(each.to_os, labels.get(each.job_id))}
+            | {"cause": plans.cause_of(each.to_os, labels.get(each.job_id or 0))}
             | {"state": "verified", "live": False, "due": True, "tries": 1, "ended_at": up}
             | dict.fromkeys(("requested_at", "began_at", "flag_written_at", "rebooting_at"), began)
         )

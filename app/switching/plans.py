@@ -1,25 +1,21 @@
 """Where switches meet the engine: what it is told of them, and what becomes of its wishes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
-
-from sqlalchemy import select
 
 from app.engine.changes import NodeRemoved, NodeSet
 from app.engine.model import NO_END, Switching
 from app.engine.planning import Switch
 from app.inventory import nodes
-from app.jobs.models import jobs
+from app.jobs import lookup
 from app.platform import outbox
-from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.isolation import isolating
 from app.platform.wakeups import SWITCH
 from app.switching import records
 
-_LABELS = select(jobs.c.id, jobs.c.label).where(among(jobs.c.id))
 _DRIFT_S = 1
 
 
@@ -49,12 +45,12 @@ def _follow(tx: Tx, wanted: Sequence[Switch]) -> list[int]:
     under_way = records.live(tx)
     hosts = nodes.find_all(tx, [each.node for each in wanted]) if wanted else {}
     wishes = {each.node: each for each in wanted if _may_switch(hosts.get(each.node), each.to_os)}
-    labels = labels_of(tx, {each.job_id for each in wishes.values()})
+    labels = lookup.labels_of(tx, {each.job_id for each in wishes.values() if each.job_id})
 
     def terms(wish: Switch) -> dict[str, Any]:
         return {
             "job_id": wish.job_id,
-            "cause": cause_of(wish.to_os, labels.get(wish.job_id)),
+            "cause": cause_of(wish.to_os, labels.get(wish.job_id or 0)),
             "due": wish.due,
             "expected_at": datetime.fromtimestamp(wish.ready_at, UTC)
             if wish.ready_at < NO_END / 10
@@ -77,11 +73,6 @@ def _follow(tx: Tx, wanted: Sequence[Switch]) -> list[int]:
         touched.append(hosts[name].id)
     outbox.post(tx, "node", touched)
     return touched
-
-
-def labels_of(tx: Tx, job_ids: Collection[int | None]) -> dict[int | None, str]:
-    known = [each for each in job_ids if each]
-    return {row.id: row.label for row in tx.run_among(_LABELS, known)} if known else {}
 
 
 def cause_of(to_os: str, job_label: str | None) -> str:

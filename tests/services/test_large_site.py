@@ -10,6 +10,7 @@ import pytest
 from app.platform import recent
 from app.scheduling import scene, scheduler
 from app.web.pacing import LONGEST_REST_S, SHARE, Pacer
+from tests.billing import books
 from tests.pages.visitors import Visitor, words
 from tests.support.cluster import START
 from tests.support.invariants import check_rebuilt_equals_incremental
@@ -107,6 +108,12 @@ class TestRecentTotals:
         cluster.as_user("admin").post("/accounts", name="new")
         assert totals.ask() == 3
 
+    def test_routine_work_leaves_it_standing(self, totals, cluster):
+        job = cluster.as_user("owner").submit(hold=True)
+        totals.ask()
+        cluster.as_user("admin").post(f"/jobs/{job['id']}/cancel")
+        assert totals.ask() == 1
+
     def test_a_renewal_that_was_asked_for_before_a_change_is_not_kept(self, totals, cluster):
         totals.ask()
         with cluster.database.read() as tx:
@@ -127,10 +134,36 @@ def test_pages_say_how_old_their_totals_may_be(cluster, monkeypatch):
     assert note in visitor.get("/jobs").text
 
 
-def test_a_remembered_search_still_finds_new_and_renamed_jobs(cluster, monkeypatch):
+@pytest.fixture
+def every_total_is_kept(monkeypatch):
     monkeypatch.setattr(recent, "LARGE_SITE_JOBS", 0)
     monkeypatch.setattr(recent, "LEAST_COST_S", 0)
     monkeypatch.setattr(recent, "_COSTS_BEFORE_RENEWAL", math.inf)
+
+
+def test_an_admin_sees_a_change_in_the_totals_at_once(cluster, every_total_is_kept):
+    admin = cluster.as_user("admin")
+
+    def totals():
+        return (
+            books.preview(cluster, "2026-03")["total"],
+            admin.get("/fairshare/lab")["recent_billing_units"],
+            admin.get("/partitions/cpu")["usable_node_count"],
+        )
+
+    books.add_tier(cluster, price="5.00")
+    assert totals() == ("0.00", 0, 2)
+    books.allocate(cluster, 2, "2026-03-01")
+    assert totals() == ("10.00", 0, 2)
+    admin.post("/storage/tiers/vast/prices", price_per_tb_month="7.00", starts_on="2026-03-01")
+    assert totals() == ("14.00", 0, 2)
+    admin.post("/ledger/corrections", account="lab", billing_units=10**6, reason="Missed")
+    assert totals() == ("14.00", pytest.approx(10**6, rel=0.001), 2)
+    admin.post("/nodes/c1/drain", reason="A fan")
+    assert totals()[2] == 1
+
+
+def test_a_remembered_search_still_finds_new_and_renamed_jobs(cluster, every_total_is_kept):
     owner, found = cluster.as_user("owner"), []
     for name in ("rare-1", "other", "rare-2"):
         owner.submit(name=name, hold=name == "rare-2")
