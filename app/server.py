@@ -21,6 +21,7 @@ from starlette.exceptions import HTTPException
 from app import protocol
 from app.api import routes as api
 from app.api.express import ExpressLane
+from app.api.large_bodies import CredentialsFirst
 from app.api.openapi import document
 from app.pages import routes as pages
 from app.platform import collector
@@ -63,6 +64,7 @@ def create_app(runtime: Runtime) -> FastAPI:
         lifespan=_lifespan,
     )
     app.state.context = Context(runtime)
+    app.add_middleware(CredentialsFirst)
     api.add_routes(app)
     app.add_route(f"{api.PREFIX}/openapi.json", _send_document, include_in_schema=False)
     app.include_router(pages.router)

@@ -24,16 +24,21 @@ class _UserToken(HTTPBearer):
     """
 
     async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
-        if not (secret := secret_of(request)):
-            raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
-        find = partial(context_of(request).find_caller, secret)
-        if not (caller := await find()):
-            raise bad_token()
-        scopes.require(caller, request.method, request.scope["path"].removeprefix("/api/v1"))
-        revocation.recheck_with(request, find)
+        caller = await caller_of(request)
         if request.scope["query_string"]:
             _refuse_unknown_parameters(request)
         return caller
+
+
+async def caller_of(request: Request) -> Caller:
+    if not (secret := secret_of(request)):
+        raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
+    find = partial(context_of(request).find_caller, secret)
+    if not (caller := await find()):
+        raise bad_token()
+    scopes.require(caller, request.method, request.scope["path"].removeprefix("/api/v1"))
+    revocation.recheck_with(request, find)
+    return caller
 
 
 async def enrolled(request: Request) -> AgentCaller:

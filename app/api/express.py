@@ -10,9 +10,10 @@ import logging
 from collections.abc import Callable
 
 from starlette.requests import ClientDisconnect, Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api import access, jobs
+from app.api.large_bodies import SMALL_BYTES, again
 from app.api.routes import PREFIX
 from app.jobs.schemas import JobRequest
 from app.platform.database import OUTAGES
@@ -21,7 +22,6 @@ from app.web import problems, slurm
 from app.web.context import Context, Unverified
 
 _PATH = PREFIX + jobs.router.prefix
-_MAX_BYTES = 64 << 10
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class ExpressLane:
         request = Request(scope, receive)
         length = request.headers.get("content-length", "")
         plain = request.headers.get("content-type") == "application/json" and length.isdecimal()
-        if not plain or int(length) > _MAX_BYTES or not (secret := access.secret_of(request)):
+        if not plain or int(length) > SMALL_BYTES or not (secret := access.secret_of(request)):
             return await self._app(scope, receive, send)
         try:
             body = await request.body()
@@ -47,7 +47,7 @@ class ExpressLane:
             asked = JobRequest.model_validate(json.loads(body))
             submit = Unverified(secret, asked, jobs.idempotency_key(request))
         except (ValueError, RecursionError, Refusal):
-            return await self._app(scope, _again(body, receive), send)
+            return await self._app(scope, again(body, receive), send)
         try:
             response = jobs.created(await slurm.submit(self._context(), submit))
         except Exception as error:
@@ -55,12 +55,3 @@ class ExpressLane:
                 log.exception("A submission failed.")
             response = problems.problem_response(problems.as_refusal(error))
         return await response(scope, receive, send)
-
-
-def _again(body: bytes, receive: Receive) -> Receive:
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def receive_again() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return receive_again

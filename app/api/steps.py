@@ -21,12 +21,12 @@ class StepSignal(Input):
     signal: SignalName
 
 
-def _attempt_id(request: Request, db: Db) -> int:
+def attempt_of(request: Request, db: Db) -> int:
     with db.read() as tx:
         return steps.holder(tx, secret_of(request))
 
 
-AttemptId = Annotated[int, Depends(_attempt_id)]
+AttemptId = Annotated[int, Depends(attempt_of)]
 Key = Annotated[str, Path(pattern="^[0-9a-f]{1,64}$")]
 
 
