@@ -1,9 +1,8 @@
 from datetime import datetime
-from typing import Any
 
 from sqlmodel import Field, SQLModel
 
-from app.platform.tables import document, reference, serial, table_of
+from app.platform.tables import reference, serial, table_of
 
 
 class JoinRequest(SQLModel, table=True):
@@ -22,15 +21,6 @@ class JoinRequest(SQLModel, table=True):
     answer: str = ""
 
 
-class SignInSettings(SQLModel, table=True):
-    """One row, once an admin has saved any."""
-
-    __tablename__ = "sign_in_settings"
-
-    id: int = serial()
-    spec: dict[str, Any] = document()
-
-
 class Contact(SQLModel, table=True):
     """How the last exchange with a provider went."""
 
@@ -42,5 +32,4 @@ class Contact(SQLModel, table=True):
 
 
 join_requests = table_of(JoinRequest)
-sign_in_settings = table_of(SignInSettings)
 contacts = table_of(Contact)

@@ -1,20 +1,19 @@
 """The providers, and what their groups give."""
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, update
 
 from app.directory import mapping
-from app.directory.models import contacts, sign_in_settings
+from app.directory.models import contacts
 from app.directory.schemas import PROVIDERS, SignInSpec
 from app.identity import accounts, audit
 from app.identity.caller import Caller
 from app.identity.models import identities
+from app.platform import saved_settings
 from app.platform.database import Tx
-
-_STORED = select(sign_in_settings.c.spec)
 
 
 def read(tx: Tx) -> SignInSpec:
-    return SignInSpec.model_validate(tx.run(_STORED).scalar() or {})
+    return SignInSpec.model_validate(saved_settings.read(tx, "sign_in"))
 
 
 def save(tx: Tx, caller: Caller, spec: SignInSpec) -> None:
@@ -24,7 +23,7 @@ def save(tx: Tx, caller: Caller, spec: SignInSpec) -> None:
     for name in sorted({rule.account for rule in spec.groups if rule.account}):
         accounts.named_in(tx, name, "groups")
     old, stored = read(tx), spec.model_dump(mode="json", exclude_defaults=True)
-    tx.put(sign_in_settings, "id", {"id": 1, "spec": stored})
+    saved_settings.save(tx, "sign_in", stored)
     changed = [name for name in PROVIDERS if spec.provider(name) != old.provider(name)]
     tx.run(delete(contacts).where(contacts.c.provider.in_(changed)))
     kept_for_names = update(identities).filter_by(provider="ldap", subject=None)

@@ -4,7 +4,6 @@ from typing import Any
 from sqlmodel import Field, SQLModel
 
 from app.jobs.file_models import bundles as bundles
-from app.jobs.file_models import file_settings as file_settings
 from app.jobs.file_models import job_inputs as job_inputs
 from app.platform.tables import big, document, reference, table_of
 

@@ -1,12 +1,11 @@
 """The site file's `[files]` table."""
 
-from app.files.models import file_settings
 from app.files.schemas import FilesSpec
 from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory import catalog
 from app.jobs import staging
-from app.platform import counters
+from app.platform import counters, saved_settings
 from app.platform.database import Tx
 from app.platform.errors import Invalid, suggest
 
@@ -34,7 +33,7 @@ def save(tx: Tx, caller: Caller, spec: FilesSpec) -> None:
             field="unshared_partitions",
         )
     body = spec.model_dump(mode="json")
-    tx.put(file_settings, "id", {"id": 1, "body": body})
+    saved_settings.save(tx, staging.SETTINGS, body)
     counters.outdate(tx, staging.SETTINGS)
     audit.record(tx, caller, "files.change", "files", **body)
 

@@ -5,16 +5,7 @@ from typing import Any
 
 from sqlmodel import Field, SQLModel
 
-from app.platform.tables import big, document, reference, serial, table_of
-
-
-class FileSettings(SQLModel, table=True):
-    """One row, once the site file has a `[files]` table."""
-
-    __tablename__ = "file_settings"
-
-    id: int = serial()
-    body: dict[str, Any] = document()
+from app.platform.tables import big, document, reference, table_of
 
 
 class Bundle(SQLModel, table=True):
@@ -52,6 +43,5 @@ class JobInput(SQLModel, table=True):
     """Of a copy. It serves the jobs that were in line by then, and not one retried since."""
 
 
-file_settings = table_of(FileSettings)
 bundles = table_of(Bundle)
 job_inputs = table_of(JobInput)

@@ -8,14 +8,14 @@ from sqlalchemy import select
 
 from app.engine.model import Shape
 from app.identity.caller import Caller
-from app.jobs.file_models import bundles, file_settings
+from app.jobs.file_models import bundles
 from app.jobs.reading import Reading
 from app.jobs.schemas import ResolvedJob
-from app.platform import counters
+from app.platform import counters, saved_settings
 from app.platform.database import Tx
 from app.protocol import name_fault
 
-SETTINGS = "file settings"
+SETTINGS = "files"
 
 _UPLOAD = re.compile("upload:([0-9]{1,18})/(.+)")
 
@@ -40,7 +40,7 @@ def stored_settings(tx: Tx) -> dict[str, Any]:
 
 
 def _read_settings(tx: Tx) -> dict[str, Any]:
-    return tx.run(select(file_settings.c.body)).scalar() or {}
+    return saved_settings.read(tx, SETTINGS)
 
 
 def settle(

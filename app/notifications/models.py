@@ -12,15 +12,6 @@ SITE = 0
 """In place of a user's id: for the webhooks that hear of the whole site."""
 
 
-class NotificationSettings(SQLModel, table=True):
-    """One row, once an admin has set anything."""
-
-    __tablename__ = "notification_settings"
-
-    id: int = serial()
-    body: dict[str, Any] = document()
-
-
 class NotificationChoice(SQLModel, table=True):
     __tablename__ = "notification_choices"
 
@@ -121,7 +112,6 @@ class EventMark(SQLModel, table=True):
     """Each is the first and last of some lower ids that had no row, and when to stop looking."""
 
 
-notification_settings = table_of(NotificationSettings)
 choices = table_of(NotificationChoice)
 webhooks = table_of(Webhook)
 notifications = table_of(Notification)

@@ -1,19 +1,16 @@
 """The site's mail server, and where it may send."""
 
-from sqlalchemy import select
-
 from app.identity import audit
 from app.identity.caller import Caller
 from app.notifications import addresses
-from app.notifications.models import LOCK, notification_settings
+from app.notifications.models import LOCK
 from app.notifications.schemas import NotificationsSpec
+from app.platform import saved_settings
 from app.platform.database import Tx
-
-_BODY = select(notification_settings.c.body)
 
 
 def read(tx: Tx) -> NotificationsSpec:
-    return NotificationsSpec.model_validate(tx.run(_BODY).scalar() or {})
+    return NotificationsSpec.model_validate(saved_settings.read(tx, "notifications"))
 
 
 def get(tx: Tx, caller: Caller) -> NotificationsSpec:
@@ -25,7 +22,7 @@ def save(tx: Tx, caller: Caller, spec: NotificationsSpec) -> None:
     caller.require_admin("change how notifications are sent")
     tx.lock(LOCK)
     body = spec.model_dump(mode="json", exclude_defaults=True)
-    tx.put(notification_settings, "id", {"id": 1, "body": body})
+    saved_settings.save(tx, "notifications", body)
     audit.record(tx, caller, "notifications.change", "site", **body)
 
 

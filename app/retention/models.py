@@ -1,20 +1,10 @@
 from datetime import datetime
-from typing import Any
 
 from sqlmodel import Field, SQLModel
 
-from app.platform.tables import big, document, serial, table_of
+from app.platform.tables import big, table_of
 
 LOCK = "retention"
-
-
-class RetentionSettings(SQLModel, table=True):
-    """One row, once an admin has saved any."""
-
-    __tablename__ = "retention_settings"
-
-    id: int = serial()
-    spec: dict[str, Any] = document()
 
 
 class RetentionMark(SQLModel, table=True):
@@ -27,5 +17,4 @@ class RetentionMark(SQLModel, table=True):
     job_id: int = big()
 
 
-retention_settings = table_of(RetentionSettings)
 retention_marks = table_of(RetentionMark)

@@ -1,18 +1,17 @@
 """The site file's `[retention]` table."""
 
-from sqlalchemy import select
-
 from app.identity import audit
 from app.identity.caller import Caller
+from app.platform import saved_settings
 from app.platform.database import Tx
-from app.retention.models import LOCK, retention_settings
+from app.retention.models import LOCK
 from app.retention.schemas import RetentionSpec
 
 CHANGE = "change how long things are kept"
 
 
 def read(tx: Tx) -> RetentionSpec:
-    return RetentionSpec.model_validate(tx.run(select(retention_settings.c.spec)).scalar() or {})
+    return RetentionSpec.model_validate(saved_settings.read(tx, "retention"))
 
 
 def get(tx: Tx, caller: Caller) -> RetentionSpec:
@@ -24,5 +23,5 @@ def save(tx: Tx, caller: Caller, spec: RetentionSpec) -> None:
     caller.require_admin(CHANGE)
     tx.lock(LOCK)
     written = spec.model_dump(mode="json")
-    tx.put(retention_settings, "id", {"id": 1, "spec": written})
+    saved_settings.save(tx, "retention", written)
     audit.record(tx, caller, "retention.change", "retention", **written)

@@ -8,6 +8,7 @@ from sqlmodel import SQLModel
 _MODULES = (
     "app.platform.counters",
     "app.platform.outbox",
+    "app.platform.saved_settings",
     "app.identity.models",
     "app.inventory.models",
     "app.policy.models",

@@ -136,12 +136,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("account_id", "user_id", name=op.f("pk_faded_usage")),
     )
     op.create_table(
-        "file_settings",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("body", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_file_settings")),
-    )
-    op.create_table(
         "job_costs",
         sa.Column("job_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column(
@@ -270,12 +264,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_notification_marks")),
     )
     op.create_table(
-        "notification_settings",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("body", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_notification_settings")),
-    )
-    op.create_table(
         "notifications",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -392,10 +380,10 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("kind", name=op.f("pk_retention_marks")),
     )
     op.create_table(
-        "retention_settings",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("spec", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_retention_settings")),
+        "saved_settings",
+        sa.Column("feature", sa.String(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("feature", name=op.f("pk_saved_settings")),
     )
     op.create_table(
         "shapes",
@@ -409,12 +397,6 @@ def upgrade() -> None:
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("trouble", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("provider", name=op.f("pk_sign_in_contacts")),
-    )
-    op.create_table(
-        "sign_in_settings",
-        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("spec", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_sign_in_settings")),
     )
     op.create_table(
         "sign_in_tries",
