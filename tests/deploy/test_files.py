@@ -4,12 +4,14 @@ import re
 import shutil
 import sys
 import tomllib
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from app.platform import secrets
 from app.platform.settings import Settings
+from app.platform.wakeups import TASK_TOPICS, task_name
 from tests.deploy import shipped
 from tests.deploy.shipped import ROOT, assignments, run, swap
 from tests.support.live import clean_environment
@@ -97,6 +99,17 @@ def test_systemd_and_compose_run_the_same_commands(services):
     for name in ("scheduler", "worker", "beat"):
         unit = assignments((ROOT / f"deploy/systemd/fairgate-{name}.service").read_text())
         assert unit["ExecStart"] == "/opt/fairgate/bin/" + " ".join(services[name]["command"])
+
+
+def test_every_task_exists_and_goes_to_a_queue_that_a_unit_serves(monkeypatch, tmp_path):
+    monkeypatch.setenv("FAIRGATE_DATA_DIR", str(tmp_path))
+    celery = import_module("workers.tasks").app
+    tasks = {name for name in celery.tasks if not name.startswith("celery.")}
+    assert tasks == {*map(task_name, TASK_TOPICS)}
+    assert {entry["task"] for entry in celery.conf.beat_schedule.values()} < tasks
+    served = re.findall(r"--queues (\S+)", "".join(unit.read_text() for unit in UNITS))
+    routed = {celery.amqp.router.route({}, name)["queue"].name for name in tasks}
+    assert routed == {*",".join(served).split(",")}
 
 
 def test_restarting_the_agents_unit_spares_its_jobs():

@@ -1,9 +1,12 @@
-"""A live site goes from SQLite to PostgreSQL, under an agent that keeps running."""
+"""A live site goes from SQLite to PostgreSQL, under an agent that keeps running. Its new
+worker then removes what has grown old."""
 
 from contextlib import ExitStack, closing
+from datetime import timedelta
 
 import pytest
 
+from app.jobs.models import jobs
 from tests.deploy.shipped import blocks
 from tests.support.production import Production
 from tests.support.waiting import until
@@ -27,6 +30,7 @@ def test_a_site_and_its_running_job_carry_on_in_postgresql(tmp_path, empty_postg
         site.add_agent("agent", "n[1-2]", "--as-self")
         admin = site.admin
         ended = admin.wait(admin.submit("echo done", memory_mb=100))
+        old = admin.wait(admin.submit("echo old", memory_mb=100))
         running = admin.submit(WAITS.format(folder=tmp_path, name="running"), memory_mb=100)
         until(lambda: admin.output(running) == "before\n")
         admin.wait(running, "running")
@@ -43,8 +47,10 @@ def test_a_site_and_its_running_job_carry_on_in_postgresql(tmp_path, empty_postg
             "FAIRGATE_DATA_DIR": str(tmp_path / "new"),
         }
         restore = blocks("operations.md", "Restore")[0].split()
-        assert "Restored 2 jobs and 2 output files" in site.run(*restore).stdout
+        assert "Restored 3 jobs and 3 output files" in site.run(*restore).stdout
         assert site.run(*restore, check=False).returncode == 1
+        with site.database() as database, database.write() as tx:
+            tx.update_all(jobs, {old["id"]: {"ended_at": tx.now - timedelta(days=91)}})
         site.start()
 
         assert admin.job(ended) == ended
@@ -64,4 +70,7 @@ def test_a_site_and_its_running_job_carry_on_in_postgresql(tmp_path, empty_postg
         assert admin.wait(running)["state"] == "completed"
         assert admin.output(running) == "before\nafter\n"
         assert len((tmp_path / "running.pids").read_text().split()) == 1
+        its_attempts = f"/jobs/{old['id']}/attempts"
+        until(lambda: admin.get(its_attempts)["items"][0]["output_removed_at"], "retention")
+        admin.refused(410, "GET", f"/jobs/{old['id']}/output")
         site.check_invariants()
