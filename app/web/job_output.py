@@ -37,8 +37,8 @@ async def open_whole(
         raise refusal
     if found.removed_at and found.complete:
         raise Gone(
-            f"This output was removed on {found.removed_at:%Y-%m-%d}, because its days were up. "
-            "Files that the job wrote were not touched."
+            f"This output was removed on {found.removed_at:%Y-%m-%d}, since this site keeps output "
+            "for a limited time. Files that the job wrote were not touched."
         )
     if found.problem and found.complete and not found.size_bytes:
         raise NotFound(found.problem)

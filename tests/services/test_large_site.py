@@ -189,7 +189,9 @@ def test_pages_run_a_pass_only_when_asked(cluster, monkeypatch):
     assert "Estimated start" in page
     assert "It can be submitted" in visitor.read("/jobs/new")
     assert not passes
-    assert "Place in line 1" in visitor.read(f"/jobs/{waiting['id']}", why=1)
+    asked = visitor.get(f"/jobs/{waiting['id']}", why=1)
+    assert "Place in line 1" in words(asked)
+    assert "data-refresh-ms" not in asked.text  # or it would call itself live
     assert "It would wait its turn" in words(
         visitor.post("/jobs/new", script="true", partition="cpu", preview="timed")
     )
