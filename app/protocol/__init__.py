@@ -15,13 +15,15 @@ durations, because a node's wall clock cannot be trusted. Readers ignore fields 
 know, and a field added later has a default.
 """
 
-import struct
-import types
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cache
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
 
+from app.protocol.encoding import Message as Message
+from app.protocol.encoding import decode as decode
+from app.protocol.encoding import encode as encode
+from app.protocol.encoding import frame as frame
+from app.protocol.encoding import split_frames as split_frames
 from app.protocol.files import FILE_ORDER_PATH as FILE_ORDER_PATH
 from app.protocol.files import FILE_WATCH_PATH as FILE_WATCH_PATH
 from app.protocol.files import MAX_FILES as MAX_FILES
@@ -66,8 +68,6 @@ Outcome = Literal[
 ]
 """How an attempt ended. `stopped` obeys an order; `lost` is the node's fault, not the job's."""
 Reach = Literal["all", "script", "steps", "process"]
-
-_FRAME = struct.Struct("!BI")
 
 
 @dataclass(frozen=True, slots=True)
@@ -337,64 +337,10 @@ class OutputReceipt:
     closed: bool = False
 
 
-def frame(stream: int, data: bytes) -> bytes:
-    return _FRAME.pack(stream, len(data)) + data
-
-
-def split_frames(data: bytes) -> tuple[list[tuple[int, bytes]], bytes]:
-    """Each whole frame's stream and content, and the start of the next."""
-    whole, start = [], 0
-    while start + _FRAME.size <= len(data):
-        stream, size = _FRAME.unpack_from(data, start)
-        if (end := start + _FRAME.size + size) > len(data):
-            break
-        whole.append((stream, data[end - size : end]))
-        start = end
-    return whole, data[start:]
-
-
 def printable(message: str) -> str:
     """An agent's message, as the server keeps it. One that it could not store would block a
     report, and messages quote users' paths."""
     return "".join(each if each.isprintable() else " " for each in message[:MAX_MESSAGE_CHARS])
-
-
-Message = TypeVar("Message")
-
-
-def encode(message: Any) -> Any:
-    """A message as plain values, ready for `json.dumps`."""
-    if isinstance(message, list):
-        return [encode(item) for item in message]
-    kind: Any = type(message)
-    names = _field_names(kind)
-    return message if names is None else {name: encode(getattr(message, name)) for name in names}
-
-
-@cache
-def _field_names(kind: Any) -> tuple[str, ...] | None:
-    return tuple(part.name for part in fields(kind)) if is_dataclass(kind) else None
-
-
-def decode(kind: type[Message], plain: Any) -> Message:
-    """The inverse of `encode`, for answers from the server, which the agent trusts."""
-    key: Any = kind
-    message: Message = _decoder(key)(plain)
-    return message
-
-
-@cache
-def _decoder(kind: Any) -> Callable[[Any], Any]:
-    if get_origin(kind) is types.UnionType:
-        present = _decoder(get_args(kind)[0])
-        return lambda plain: None if plain is None else present(plain)
-    if get_origin(kind) is list:
-        item = _decoder(get_args(kind)[0])
-        return lambda plain: [item(each) for each in plain]
-    if isinstance(kind, type) and is_dataclass(kind):
-        parts = {name: _decoder(hint) for name, hint in get_type_hints(kind).items()}
-        return lambda plain: kind(**{n: parts[n](v) for n, v in plain.items() if n in parts})
-    return lambda plain: plain
 
 
 def naming_scratch(variables: Mapping[str, str]) -> set[str]:

@@ -63,5 +63,5 @@ def test_a_bundle_for_another_python_holds_the_agent_and_nothing_of_the_server(t
     agent = {
         str(path.relative_to(ROOT)) for each in packages for path in ROOT.glob(f"{each}/**/*.py")
     }
-    protocol = {"app/protocol/__init__.py", "app/protocol/files.py"}
+    protocol = {f"app/protocol/{name}.py" for name in ("__init__", "encoding", "files")}
     assert files == agent | protocol | {"app/__init__.py", "workers/__init__.py"}
