@@ -20,6 +20,7 @@ from app.web.polling import long_poll
 
 router = APIRouter(include_in_schema=False)
 
+_KINDS_OF_FACT = ("nodes", "attempts", "boots")
 _MAX_LISTED = 1024
 _MAX_NUMBER = 2**53
 
@@ -37,11 +38,21 @@ async def watch(asked: protocol.Watch, agent: Agent, context: Ctx) -> protocol.O
 
 
 def _few_enough(body: Any) -> Any:
-    """Before Pydantic, which would keep several errors for each of a million bad facts."""
-    for facts in body.values() if isinstance(body, dict) else ():
-        if isinstance(facts, list) and len(facts) > protocol.MAX_FACTS:
-            raise TooLarge(f"A report may hold at most {protocol.MAX_FACTS:,} facts of each kind.")
+    """Before Pydantic, which checks every item of a list and would count none."""
+    if any(len(_list_at(body, kind)) > protocol.MAX_FACTS for kind in _KINDS_OF_FACT):
+        raise TooLarge(f"A report may hold at most {protocol.MAX_FACTS:,} facts of each kind.")
+    inner = [_list_at(body, "machine", "containment", "limits")]
+    for fact in _list_at(body, "attempts"):
+        inner += _list_at(fact, "reading", "gpus"), _list_at(fact, "reading", "processes")
+    if max(map(len, inner)) > _MAX_LISTED:
+        raise TooLarge(f"A list in a fact may hold at most {_MAX_LISTED:,} items.")
     return body
+
+
+def _list_at(plain: Any, *names: str) -> list[Any]:
+    for name in names:
+        plain = plain.get(name) if isinstance(plain, dict) else None
+    return plain if isinstance(plain, list) else []
 
 
 @router.post(protocol.REPORT_PATH, status_code=204)
@@ -94,8 +105,6 @@ router.include_router(agent_files.router)
 
 def _check_within(plain: Any) -> None:
     if isinstance(plain, dict | list):
-        if len(plain) > _MAX_LISTED:
-            raise TooLarge(f"A list in a report may hold at most {_MAX_LISTED:,} items.")
         for each in plain.values() if isinstance(plain, dict) else plain:
             _check_within(each)
     elif not isinstance(plain, str):

@@ -99,8 +99,9 @@ async def stream_events(
     wanted, newest = await _read(
         request, lambda tx: (news.interest_in(tx, user, account, job, states), news.latest(tx))
     )
-    if not feed_of(context_of(request)).has_room_for(caller.id):
-        raise Throttled("Too many streams and waits are open. Close some.", retry_after_s=5)
+    if not (feed := feed_of(context_of(request))).has_room_for(caller.id):
+        most = f"the most is {feed.room:,}, and half of that for one user"
+        raise Throttled(f"Too many streams and waits are open: {most}.", retry_after_s=5)
     after = after if last_event_id is None else last_event_id
     # An id from before a restore may be ahead of every event.
     place = None if after is None else min(after, newest)

@@ -14,10 +14,15 @@ from app.formats import sacct_values as values
 from app.formats.errors import FormatError
 from app.formats.lines import MAX_CHARS
 from app.formats.past import Finding, PastRun, Rejected, Remark, Size
+from app.formats.text import MAX_JSON_VALUES, count_json_values
 from app.formats.units import MAX_DURATION_S
 
-MAX_JOB_CHARS = 1 << 25
+MAX_JOB_CHARS = 32_000_000
 
+_TOO_LARGE = (
+    f"is damaged from here on, or has a job of over {MAX_JOB_CHARS:,} characters or "
+    f"{MAX_JSON_VALUES:,} values"
+)
 _UNSET = 4_294_967_294
 _GAP = re.compile(r"[\s,:\ufeff\x1a]*")
 _DECODER = json.JSONDecoder(strict=False)
@@ -28,13 +33,19 @@ Json = Any
 class _Scanner:
     def __init__(self, pieces: Iterable[str]) -> None:
         self._pieces, self._text, self._at, self._chars = iter(pieces), "", 0, 0
+        self._is_full = False
         self.line = 1
 
     def _read_more(self) -> bool:
         """Doubles what is held, so that a long value is not decoded afresh for every piece."""
         held = [self._text[self._at :]]
-        while sum(map(len, held)) <= 2 * len(held[0]) and (piece := next(self._pieces, "")):
+        chars, count = len(held[0]), count_json_values(held[0])
+        while True:
+            self._is_full = chars > MAX_JOB_CHARS or count > MAX_JSON_VALUES
+            if self._is_full or chars > 2 * len(held[0]) or not (piece := next(self._pieces, "")):
+                break
             held.append(piece)
+            chars, count = chars + len(piece), count + count_json_values(piece)
             self._chars += len(piece)
         if self._chars > 8 * MAX_CHARS:
             raise FormatError(f"The file has over {8 * MAX_CHARS >> 30} GiB of text. Split it.")
@@ -64,9 +75,10 @@ class _Scanner:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except (ValueError, RecursionError):
-                if len(self._text) - self._at < MAX_JOB_CHARS and self._read_more():
+                if self._read_more():
                     continue
-                message = "The JSON is damaged or cut short from here on, so the rest is unread."
+                fault = _TOO_LARGE if self._is_full else "is damaged or cut short from here on"
+                message = f"The JSON {fault}, so the rest is unread."
                 raise _Damaged(Rejected(self.line, message)) from None
             if end < len(self._text) or not isinstance(value, int | float) or not self._read_more():
                 self._advance(min(end, len(self._text)))

@@ -8,6 +8,8 @@ from app.formats.errors import FormatError
 from app.formats.windows_scripts import implied_interpreter
 
 MAX_TEXT_BYTES = 256 * 1024**2
+MAX_JSON_VALUES = 3_000_000
+"""In what is decoded whole, since a short value takes many times its length in memory."""
 
 _CHCP = re.compile(rb"^[ \t]*+@?chcp(?:\.com)? ++([0-9]{3,5})\b", re.IGNORECASE | re.MULTILINE)
 
@@ -48,3 +50,8 @@ def decode_script(data: bytes, name: str, code_page: str = "cp1252") -> str:
             if implied_interpreter(text, name):
                 return text
         raise
+
+
+def count_json_values(text: str) -> int:
+    """Or a few too many, without decoding it."""
+    return sum(map(text.count, ",[{"))

@@ -9,11 +9,10 @@ from app.formats.cells import Cells
 from app.formats.errors import FormatError
 from app.formats.sizes import read_size
 from app.formats.storage_report import Hints, Quota, Report
+from app.formats.text import MAX_JSON_VALUES, count_json_values
 
 USED_FIELDS = ("used_effective_capacity", "used_capacity")
 """The first is what sites hold against a quota's limits. The second stands in for it."""
-MAX_VALUES = 3_000_000
-"""A page is decoded whole, and a short value takes many times its length in memory."""
 
 _GAP = re.compile(r"[\s,]*")
 _RESULTS = re.compile(r'"results"\s*:\s*\[')
@@ -37,8 +36,8 @@ def add_quota(report: Report, line: int, quota: Any) -> None:
 
 def read_vast(text: str, hints: Hints) -> Report:
     """A list, a page or one quota, or several of those in a row."""
-    if sum(map(text.count, ",[{")) > MAX_VALUES:
-        raise FormatError(f"The JSON has over {MAX_VALUES:,} values. Split it.")
+    if count_json_values(text) > MAX_JSON_VALUES:
+        raise FormatError(f"The JSON has over {MAX_JSON_VALUES:,} values. Split it.")
     report, line, counted = Report("vast", hints), 1, 0
     try:
         for place, _, quota in _quotas(text):

@@ -24,6 +24,7 @@ from app.protocol.encoding import decode as decode
 from app.protocol.encoding import encode as encode
 from app.protocol.encoding import frame as frame
 from app.protocol.encoding import split_frames as split_frames
+from app.protocol.files import FAIL_FAST
 from app.protocol.files import FILE_ORDER_PATH as FILE_ORDER_PATH
 from app.protocol.files import FILE_WATCH_PATH as FILE_WATCH_PATH
 from app.protocol.files import MAX_FILES as MAX_FILES
@@ -259,8 +260,8 @@ class Reading:
     cpu_s: float
     """Since the start."""
     memory_mb: int
-    gpus: list[GpuReading] = field(default_factory=list)
-    processes: list[ProcessFact] = field(default_factory=list)
+    gpus: list[GpuReading] = field(default_factory=list, metadata=FAIL_FAST)
+    processes: list[ProcessFact] = field(default_factory=list, metadata=FAIL_FAST)
 
 
 @dataclass(frozen=True, slots=True)
@@ -291,7 +292,7 @@ class AttemptFact:
 @dataclass(frozen=True, slots=True)
 class Containment:
     cgroup_version: int | None = None
-    limits: list[str] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list, metadata=FAIL_FAST)
     """The controllers that it has of `memory`, `cpu`, `cpuset` and `devices`."""
     lack: str | None = None
     """Why it has no cgroups."""
@@ -322,9 +323,9 @@ class Report:
     """Changes when the agent's machine reboots."""
     epoch: int | None = None
     """Of the census that `nodes` answers. Nodes reported under an older one stay down."""
-    nodes: list[NodeFact] = field(default_factory=list)
-    attempts: list[AttemptFact] = field(default_factory=list)
-    boots: list[BootFact] = field(default_factory=list)
+    nodes: list[NodeFact] = field(default_factory=list, metadata=FAIL_FAST)
+    attempts: list[AttemptFact] = field(default_factory=list, metadata=FAIL_FAST)
+    boots: list[BootFact] = field(default_factory=list, metadata=FAIL_FAST)
     machine: MachineFact | None = None
     """After a census, and when a health check fails or passes again."""
 

@@ -27,6 +27,10 @@ MAX_SKIPPED = 200
 NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\..*)?", re.I)
 
+FAIL_FAST = {"fail_fast": True}
+"""For each list that an agent sends. The server's Pydantic then stops at the first bad item, where
+it would keep several errors for each of a million."""
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -40,7 +44,7 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class FileWatch:
-    taken: list[str] = field(default_factory=list)
+    taken: list[str] = field(default_factory=list, metadata=FAIL_FAST)
     """The keys of orders that the agent does not need again."""
     wait_s: float = 25.0
 
@@ -81,8 +85,8 @@ class FileOrders:
 
 @dataclass(frozen=True, slots=True)
 class FileAnswer:
-    entries: list[Entry] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list, metadata=FAIL_FAST)
+    skipped: list[str] = field(default_factory=list, metadata=FAIL_FAST)
     """What was left out, and why."""
     is_folder: bool = True
     total: int = 0

@@ -73,11 +73,14 @@ class Feed:
         self.position: int | None = None
         """Every event up to this id has been passed on. Absent until the reader has its place."""
 
-    def has_room_for(self, user_id: int) -> bool:
-        """Each holds a socket. Half of those are kept for other requests, and no one user may
-        take more than half of the rest."""
+    @property
+    def room(self) -> int:
+        """Each holds a socket. Half of those are kept for other requests."""
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        room = MAX_WATCHERS if files < 0 else min(MAX_WATCHERS, files // 2)
+        return MAX_WATCHERS if files < 0 else min(MAX_WATCHERS, files // 2)
+
+    def has_room_for(self, user_id: int) -> bool:
+        room = self.room
         return len(self._watchers) < room and self._by_user[user_id] < room // 2
 
     @contextmanager

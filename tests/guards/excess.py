@@ -11,7 +11,8 @@ import os
 from collections import deque
 from contextlib import nullcontext
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
+from pathlib import PureWindowsPath
 from unittest.mock import patch
 
 import pytest
@@ -19,13 +20,16 @@ import pytest
 from app import protocol
 from app.cli.shims import flags
 from app.cli.shims.console import Stop
-from app.files import bundles
 from app.formats.errors import FormatError
 from app.formats.lines import lines_of
+from app.formats.sacct_json import read_sacct_json
 from app.formats.traces import read_trace
-from app.site import setup
 from tests.parsers.table import workbook_with
 from workers.agent.files.disk import FileError
+from workers.agent.supervised.launching import LaunchError
+from workers.agent.windows.commands import command_for
+
+MIB = 1 << 20
 
 
 def sending(route, make=lambda: None, /, user="admin", **options):
@@ -35,12 +39,12 @@ def sending(route, make=lambda: None, /, user="admin", **options):
         body, headers = make(), {"Content-Type": "application/json"} | options.get("headers", {})
         content = json.dumps(body, separators=",:") if isinstance(body, dict) else body
         send = partial(cluster.as_user(user).send, *route.split(), content=content)
-        return lambda: _refusal(send(**options | {"headers": headers}))
+        return lambda: refusal_in(send(**options | {"headers": headers}))
 
     return case
 
 
-def _refusal(response):
+def refusal_in(response):
     assert response.is_client_error, f"{response.status_code} {response.text[:200]}"
     return response.json()["detail"]
 
@@ -71,16 +75,6 @@ def template(**fields):
     return sending("POST /templates", lambda: {"name": "a", "script": "true"} | fields)
 
 
-def one_too_many(route, most, make, first=lambda cluster: None):
-    def case(cluster):
-        first(cluster)
-        for number in range(most):
-            cluster.as_user("admin").call(*route.split(), json=make(number))
-        return sending(route, lambda: make(most))(cluster)
-
-    return case
-
-
 def _raised(kind, read, given):
     with pytest.raises(kind) as refused:
         read(given)
@@ -102,12 +96,12 @@ def huge_file(read, refusal):
     return case
 
 
-def endless_folder(read):
+def endless_folder(read, name="a", times=10**12):
     def case(cluster):
-        folder = cluster.settings.data_dir
+        (folder := cluster.settings.data_dir).joinpath(name).touch()
         with os.scandir(folder) as scan:
-            file = next(each for each in scan if each.is_file())
-        return patch("os.scandir", lambda _: nullcontext(repeat(file)))(
+            file = next(each for each in scan if each.name == name)
+        return patch("os.scandir", lambda _: nullcontext(repeat(file, times)))(
             partial(_raised, FileError, read, folder)
         )
 
@@ -118,21 +112,33 @@ def shim_flags(_):
     return partial(_raised, Stop, partial(flags.read, "squeue", ""), ["-h"] * 200_000)
 
 
-def report(make):
+def report(make, path=protocol.REPORT_PATH):
     def case(cluster):
         headers = cluster.mock.headers | {"Content-Type": "application/json"}
-        send = partial(cluster.http.post, protocol.REPORT_PATH, content=make(), headers=headers)
-        return lambda: _refusal(send())
+        send = partial(cluster.http.post, path, content=make(), headers=headers)
+        return lambda: refusal_in(send())
 
     return case
 
 
-def one_more_upload(cluster):
-    with cluster.database.write() as tx:
-        user_id = setup.caller_named(tx, "owner").id
-        for _ in range(5000):
-            bundles.add(tx, "upload", user_id, "a")
-    return sending("POST /files/uploads", lambda: {"name": "a", "size_bytes": 1}, "owner")(cluster)
+def readings(facts, processes):
+    """A report whose processes are all empty objects."""
+    fact = {"attempt_id": 1, "elapsed_s": 0, "reading": {"processes": [{}] * processes}}
+    body = {"boot_id": "a", "attempts": [fact] * facts}
+    return report(lambda: json.dumps(body, separators=",:"))
+
+
+def windows_arguments(interpreter):
+    arguments, folder = ['"' * 100_000] * 5, PureWindowsPath("C:/")
+    rest = ({}, None, None, None, False, 1, 1, [], None, "windows", interpreter)
+    launch = protocol.Launch("1", "n1", "ada", None, "", arguments, *rest)
+    start = partial(command_for, scratch=folder, workdir=folder, oem_page=437)
+    return lambda _: partial(_raised, LaunchError, start, launch)
+
+
+def endless_job(start, piece):
+    pieces = chain([f'{{"jobs": [{{"steps": {start}'], repeat(piece * 50_000))
+    return lambda _: lambda: next(read_sacct_json(pieces)).cause
 
 
 def trace(make):
@@ -156,9 +162,3 @@ def history(make):
 
 def numbered(form, times):
     return "".join(map(form.format, range(times)))
-
-
-def allow_a_webhook(cluster):
-    """No worker runs here, so nothing is sent."""
-    hosts = {"webhook_hosts": ["https://hooks.invalid"]}
-    cluster.as_user("admin").call("PUT", "/settings/notifications", json=hosts)

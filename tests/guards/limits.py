@@ -8,17 +8,20 @@ from typing import NamedTuple
 from app.cli import inputs
 from app.client.errors import Failure
 from app.formats.script import MAX_SCRIPT_BYTES
+from app.protocol import FILE_ORDER_PATH, FILE_WATCH_PATH
+from tests.guards import crowding
+from tests.guards.crowding import among_many_jobs, from_a_job, one_more_password, one_too_many
 from tests.guards.excess import (
-    allow_a_webhook,
+    MIB,
     directive,
     endless,
     endless_folder,
+    endless_job,
     history,
     huge_file,
     job,
     numbered,
-    one_more_upload,
-    one_too_many,
+    readings,
     report,
     sending,
     sheet,
@@ -27,12 +30,12 @@ from tests.guards.excess import (
     storage_file,
     template,
     trace,
+    windows_arguments,
 )
 from workers.agent.boot import config
 from workers.agent.errors import FatalError
 from workers.agent.files import disk
 
-MIB = 1 << 20
 FULL = 8 * MIB - 1000
 """As much as a request can carry."""
 
@@ -53,10 +56,14 @@ _URGENT = {"account": "lab", "reason": "a", "cpus": 1, "run_s": 1, "ends_at": "n
 _SPACE = {"account": "lab", "tier": "vast", "size_bytes": 1}
 _BAD_RULE = {"allow_accounts": [0] * 10_000}
 _GRANT = {"code": "a", "percent": "1"}
+_WINDOW = {"maintenance": True, "duration_s": 60}
+_TRIAL = {"question": "max_time"}
+_GUESSING = "Too many wrong passwords"
 
 LIMITS = {
     "body": Limit("rest", "8 MiB", sending("POST /jobs", lambda: b" " * 64 * MIB)),
     "body in pieces": Limit("rest", "8 MiB", sending("POST /jobs", lambda: repeat(b" " * MIB, 32))),
+    "signing in": Limit("rest", "64 KiB", sending("POST /sign-in", lambda: b" " * FULL)),
     "address": Limit("rest", "8,192 bytes", sending("GET /jobs", params={"name": "a" * 60_000})),
     "page": Limit("rest", "1,000", sending("GET /jobs", params={"limit": 10**30})),
     "idempotency key": Limit(
@@ -93,12 +100,14 @@ LIMITS = {
     "time": Limit("job-scripts", "316,224,000", directive("-t 2000weeks")),
     "memory": Limit("job-scripts", "1,024T", directive("--mem=", "9", 60, "T")),
     "array index": Limit("job-scripts", "4,000,000", directive("-a 0-", "9", 250_000)),
+    "array's text": Limit("job-scripts", "100,000", job("array", lambda: "1," * MIB)),
     "hosts": Limit("job-scripts", "100,000 names", directive("-w n", "[1-999999999]", 20)),
     "hosts one by one": Limit(
         "job-scripts", "100,000 names", job("node_list", lambda: "n," * 500_000)
     ),
     "host name": Limit("job-scripts", "255 characters", directive("-w n", "[1]", 80_000)),
     "dependency": Limit("job-scripts", "10,000 jobs", directive("-d afterok", ":1", 125_000)),
+    "dependency's text": Limit("job-scripts", "100,000", job("dependency", lambda: "a" * FULL)),
     "constraint": Limit("job-scripts", "1,024 characters", directive("-C a", "&a", 125_000)),
     "alternatives": Limit(
         "job-scripts", "64 alternatives", directive("-C a" + numbered("&(a{0}|b{0})", 90))
@@ -165,6 +174,22 @@ LIMITS = {
         "9",
         sending("POST /trials", lambda: {"question": "max_time", "values": [1] * MIB}),
     ),
+    "emergency's notice": Limit(
+        "emergencies",
+        "within a year",
+        sending(
+            "POST /emergencies",
+            lambda: _URGENT | {"starts_at": "2999-01-01", "ends_at": "2999-01-02"},
+        ),
+    ),
+    "retention": Limit(
+        "retention", "36,500", sending("PUT /settings/retention", lambda: {"output_days": 10**30})
+    ),
+    "session": Limit(
+        "sign-in",
+        "336",
+        sending("PUT /settings/sign-in", lambda: {"oidc": {"session_hours": 10**30}}),
+    ),
     "emergency's window": Limit(
         "emergencies",
         "31 days",
@@ -177,6 +202,9 @@ LIMITS = {
         "billing",
         "1,000,000,000",
         sending("PUT /policy", lambda: {"prices": {"cpu_hour": "1e999999999"}}),
+    ),
+    "price's decimals": Limit(
+        "billing", "8", sending("PUT /policy", lambda: {"prices": {"cpu_hour": "0." + "1" * MIB}})
     ),
     "storage file": Limit(
         "storage",
@@ -217,6 +245,14 @@ LIMITS = {
         "history", "2 GiB", sending("POST /imports", lambda: b"J", params={"size_bytes": 10**30})
     ),
     "history's line": Limit("history", "65,536 characters", history(lambda: b"a" * FULL)),
+    "job in JSON": Limit("history", "32,000,000 characters", endless_job('"', "aaaa")),
+    "values of a job in JSON": Limit("history", "3,000,000 values", endless_job("[", "{},")),
+    "trace without a job": Limit(
+        "simulator",
+        "1,000 lines",
+        trace(lambda: _SWF + b"1 2 a\n" * 4 * MIB),
+        "No job could be read",
+    ),
     "trace's lines": Limit("simulator", "5,000,000 lines", endless("\n" * 250_000)),
     "trace's text": Limit("simulator", "1 GiB", endless(f"{'a' * 60_000}\n" * 4)),
     "trace's line": Limit("simulator", "65,536 characters", trace(lambda: b"1 " * 32 * MIB)),
@@ -245,6 +281,27 @@ LIMITS = {
         "2,000 facts",
         report(lambda: b'{"boot_id":"a","attempts":[%s{}]}' % (b"{}," * 2 * MIB)),
     ),
+    "list in a fact": Limit("rest", "1,024 items", readings(1, 2 * MIB)),
+    "a report full of faults": Limit("rest", "8 MiB", readings(2000, 1024), "is required"),
+    "an answer full of faults": Limit(
+        "rest",
+        "8 MiB",
+        report(
+            lambda: b'{"entries":[%s{}],"skipped":[%s0]}' % (b"{}," * MIB, b"0," * 2 * MIB),
+            FILE_ORDER_PATH.format(key="a"),
+        ),
+        "is required",
+    ),
+    "a watch full of faults": Limit(
+        "rest",
+        "8 MiB",
+        report(lambda: b'{"taken":[%s0]}' % (b"0," * 3 * MIB), FILE_WATCH_PATH),
+        "should be a valid string",
+    ),
+    "arguments of a batch file": Limit("windows", "8,000 characters", windows_arguments("cmd")),
+    "arguments for PowerShell": Limit(
+        "windows", "32,000 characters", windows_arguments("powershell")
+    ),
     "script's file": Limit(
         "cli",
         "1 MiB",
@@ -256,7 +313,37 @@ LIMITS = {
         "files", "200,000", endless_folder(lambda at: disk.list_folder(at, 0, 1))
     ),
     "zipped folder": Limit("files", "20,000", endless_folder(disk.walk)),
-    "uploads": Limit("files", "5,000", one_more_upload),
+    "searched folder": Limit("files", "500,000", endless_folder(lambda at: disk.walk(at, ["b"]))),
+    "names in a zip": Limit(
+        "files", "1,000,000 characters", endless_folder(disk.walk, "a" * 250, 19_000)
+    ),
+    "output": Limit("jobs", "256 MiB", crowding.more_output),
+    "output on a node": Limit("agent", "256 MiB", crowding.more_output_on_a_node),
+    "steps": Limit("parallel", "16 more", from_a_job(steps_before=17), "17 steps"),
+    "step's command": Limit("parallel", "1,048,576", from_a_job(command="a" * 7 * MIB)),
+    "step's nodes": Limit("parallel", "10,000", from_a_job(nodes=[0] * MIB)),
+    "array's results": Limit("files", "100,000", crowding.results_of_an_array),
+    "transfers": Limit("files", "16", crowding.one_more_transfer),
+    "waiting requests": Limit("scripting", "10,000", crowding.one_more_wait),
+    "passwords for a name": Limit(
+        "people", "5 wrong passwords", one_more_password(5, "a5", "elsewhere"), _GUESSING
+    ),
+    "passwords from an address": Limit(
+        "people", "50 from one address", one_more_password(50, "another", "testclient"), _GUESSING
+    ),
+    "requests to join": Limit(
+        "people",
+        "5 requests waiting",
+        one_too_many(
+            "POST /join-requests",
+            5,
+            lambda n: {"account": f"lab{n}"},
+            crowding.add_labs,
+            "outsider",
+        ),
+    ),
+    "requests to join in a day": Limit("people", "20", crowding.one_more_request_today),
+    "uploads": Limit("files", "5,000", crowding.one_more_upload),
     "tokens": Limit("people", "100", one_too_many("POST /tokens", 99, lambda _: {})),
     "announcements": Limit(
         "operating-pages", "20", one_too_many("POST /announcements", 20, lambda _: {"text": "a"})
@@ -265,8 +352,17 @@ LIMITS = {
         "notifications",
         "10",
         one_too_many(
-            "POST /webhooks", 10, lambda n: {"url": f"https://hooks.invalid/{n}"}, allow_a_webhook
+            "POST /webhooks",
+            10,
+            lambda n: {"url": f"https://hooks.invalid/{n}"},
+            crowding.allow_a_webhook,
         ),
+    ),
+    "test messages": Limit(
+        "notifications",
+        "Ten in 10 minutes",
+        one_too_many("POST /notifications/test", 10, lambda _: {}, crowding.allow_mail),
+        "10 tests",
     ),
     "emergencies": Limit(
         "emergencies", "five", one_too_many("POST /emergencies", 5, lambda _: _URGENT), "5"
@@ -282,4 +378,28 @@ LIMITS = {
         one_too_many("POST /templates", 200, lambda n: {"name": f"a{n}", "script": "true"}),
     ),
     "operations": Limit("rest", "20", one_too_many("POST /imports", 20, lambda _: {"jobs": []})),
+    # These come last, since what they leave would slow the others.
+    "reservations": Limit(
+        "scheduling",
+        "200",
+        one_too_many(
+            "POST /reservations",
+            200,
+            lambda n: _WINDOW | {"name": f"a{n}", "starts_at": f"{2100 + n}-01-01"},
+        ),
+    ),
+    "report's file": Limit(
+        "reports",
+        "100,000",
+        among_many_jobs(
+            "GET /reports/jobs",
+            params={"start": "2026-03-01", "end": "2026-03-03", "format": "csv"},
+        ),
+    ),
+    "trial's jobs": Limit("trials", "500,000", among_many_jobs("POST /trials", _TRIAL)),
+    "trial's period": Limit(
+        "trials",
+        "3,660 days",
+        among_many_jobs("POST /trials", _TRIAL | {"first_day": "1971-01-01"}),
+    ),
 }

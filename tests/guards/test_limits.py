@@ -5,11 +5,14 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import fields, is_dataclass
 from pathlib import Path
+from typing import get_args, get_origin
 
 import pytest
 
 import app.server  # noqa: F401  which loads every schema
+from app import protocol
 from app.platform.schemas import Input, _max_length
 from tests.guards.heavy import HEAVY
 from tests.guards.limits import LIMITS
@@ -73,3 +76,19 @@ def test_every_list_and_table_that_can_be_sent_has_a_limit():
     }
     assert collections["JobRequest.environment"] == 5000
     assert [name for name, most in collections.items() if not most] == []
+
+
+def lists_in(kind):
+    for inner in get_args(kind):
+        yield from lists_in(inner)
+    for field in fields(kind) if is_dataclass(kind) else ():
+        yield from lists_in(field.type)
+        if list in map(get_origin, (field.type, *get_args(field.type))):
+            yield field
+
+
+def test_every_list_that_an_agent_sends_is_refused_at_its_first_bad_item():
+    sent = protocol.Watch | protocol.Report | protocol.FileWatch | protocol.FileAnswer
+    found = {field.name: field.metadata.get("fail_fast") for field in lists_in(sent)}
+    assert found["processes"]
+    assert [name for name, stops in found.items() if not stops] == []

@@ -101,7 +101,8 @@ def walk(folder: Path, patterns: Sequence[str] = (), below: Sequence[str] = ()) 
                     break
         if len(entries) > MAX_FILES or names_chars > _MAX_NAMES_CHARS or visited > MAX_VISITED:
             raise FileError(
-                f"There are too many files: the most is {MAX_FILES:,}, from among {MAX_VISITED:,}. "
+                f"There are too many files: the most is {MAX_FILES:,}, from among {MAX_VISITED:,}, "
+                f"with {_MAX_NAMES_CHARS:,} characters of names. "
                 "Choose fewer, or put them in an archive.",
                 "too_large",
             )
