@@ -4,10 +4,9 @@ It prints a line of JSON for each. One that runs past its CPU time kills the pro
 """
 
 import json
-import math
 import resource
+import signal
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,19 +25,17 @@ MEMORY_MB = 400
 
 @contextmanager
 def capped():
-    """On top of what the process has used so far."""
-    caps = {
-        resource.RLIMIT_CPU: math.ceil(time.process_time()) + CPU_S,
-        resource.RLIMIT_AS: psutil.Process().memory_info().vms + (MEMORY_MB << 20),
-    }
-    before = {kind: resource.getrlimit(kind) for kind in caps}
-    for kind, cap in caps.items():
-        resource.setrlimit(kind, (cap, before[kind][1]))
+    """On top of what the process has used so far. RLIMIT_CPU is a total, by a count of the
+    kernel's that drifts from `process_time` on a busy machine, so time is capped by a timer."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    memory = psutil.Process().memory_info().vms + (MEMORY_MB << 20)
+    resource.setrlimit(resource.RLIMIT_AS, (memory, before[1]))
+    signal.setitimer(signal.ITIMER_PROF, CPU_S)  # whose signal kills
     try:
         yield
     finally:
-        for kind, limits in before.items():
-            resource.setrlimit(kind, limits)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 def main():
