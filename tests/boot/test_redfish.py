@@ -18,7 +18,8 @@ class StandInBmc:
     def __init__(self):
         self.action = {"target": "/reset"}
         self.system = {"PowerState": "On", "Actions": {"#ComputerSystem.Reset": self.action}}
-        # A document; or a string, which redirects; or a status with its document.
+        # A document; or a string, which redirects; or a status with its document; or a list of
+        # those, which are given in turn.
         self.pages = {SYSTEMS: {"Members": [{"@odata.id": SYSTEM}]}, SYSTEM: self.system}
         self.requests, self.resets = 0, []
         self.refusals = {}  # by reset type, the answers that come before it is taken
@@ -39,6 +40,7 @@ def _handler_for(bmc):
         def do_GET(self, page=None):
             bmc.requests += 1
             page = page or bmc.pages.get(self.path, (204, None))
+            page = page.pop(0) if isinstance(page, list) else page
             if isinstance(page, str):
                 self.send_response(308)
                 self.send_header("Location", page)
@@ -46,6 +48,8 @@ def _handler_for(bmc):
             else:
                 status, page = page if isinstance(page, tuple) else (200, page)
                 self.send_response(status)
+                if status == 202:
+                    self.send_header("Location", "/task")
             with suppress(OSError):
                 self.end_headers()
                 self.wfile.write(b"" if page is None else json.dumps(page).encode())
@@ -55,7 +59,7 @@ def _handler_for(bmc):
             bmc.resets.append(order["ResetType"])
             if refusals := bmc.refusals.get(order["ResetType"]):
                 return self.do_GET(refusals.pop())
-            if order["ResetType"] == "ForceOff":
+            if order["ResetType"] == "ForceOff" and bmc.system["PowerState"]:
                 bmc.system["PowerState"] = "Off"
             return self.do_GET()
 
@@ -69,6 +73,7 @@ def _handler_for(bmc):
 def bmc(monkeypatch):
     monkeypatch.setattr(redfish, "POLL_S", 0.01)
     monkeypatch.setattr(redfish, "BUSY_S", 0)
+    monkeypatch.setattr(redfish, "OFF_S", 0)
     with closing(StandInBmc()) as bmc:
         yield bmc
 
@@ -79,6 +84,7 @@ def bmc(monkeypatch):
         ("On", "On ForceOff ForceRestart PowerCycle", "PowerCycle"),
         ("On", "", "ForceRestart"),
         ("On", "On ForceOff GracefulRestart", "ForceOff On"),
+        (None, "On ForceOff", "ForceOff On"),
         ("Off", "On ForceRestart PowerCycle", "On"),
         ("Off", "PushPowerButton", "PushPowerButton"),
     ],
@@ -117,6 +123,28 @@ def test_an_order_that_may_have_been_carried_out_is_not_repeated(bmc):
     assert bmc.resets == ["ForceRestart"]
 
 
+@pytest.mark.parametrize(
+    ("task", "sent"),
+    [
+        ([(202, None), (204, None)], "ForceRestart"),
+        ([(202, None), (410, None)], "ForceRestart"),
+        ((202, None), "ForceRestart"),
+        ([(202, None), refusal(400, "Base.1.8.ActionNotSupported")], "ForceRestart ForceOff On"),
+    ],
+)
+def test_an_order_that_becomes_a_task_counts_as_taken_unless_the_task_fails(bmc, task, sent):
+    bmc.refusals["ForceRestart"], bmc.pages["/task"] = [(202, None)], task
+    bmc.cycle()
+    assert bmc.resets == sent.split()
+
+
+def test_a_document_can_come_by_a_task_and_a_failed_task_is_named(bmc):
+    bmc.pages[SYSTEM] = bmc.pages["/reset"] = (202, {"TaskState": "New"})
+    bmc.pages["/task"] = [bmc.system, {"TaskState": "Exception", "Messages": [{"Message": "Hot"}]}]
+    with pytest.raises(PowerError, match="took ForceRestart and then failed: Hot"):
+        bmc.cycle()
+
+
 def test_a_node_is_not_turned_off_when_nothing_could_turn_it_on(bmc):
     bmc.action["@Redfish.ActionInfo"] = "/info"
     bmc.pages["/info"] = {"Parameters": [{"Name": "ResetType", "AllowableValues": ["ForceOff"]}]}
@@ -145,6 +173,7 @@ def test_links_and_redirects_are_followed_only_within_the_bmc(bmc, monkeypatch):
     ("path", "page", "cause"),
     [
         (SYSTEMS, {"Members": [{"@odata.id": SYSTEM}, {}]}, f"2 systems.*such as: {SYSTEM}"),
+        (SYSTEMS, {"Members": [{"@odata.id": SYSTEM}], "Members@odata.count": 4}, "4 systems"),
         (SYSTEMS, {"Members": 3}, "lists no system"),
         (SYSTEMS, {"Members": [None]}, "link that cannot be read"),
         (SYSTEMS, SYSTEMS, "answered 308"),

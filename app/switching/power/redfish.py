@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import ssl
+from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -13,7 +14,10 @@ from app.switching.power.errors import Failure
 
 POLL_S = 1.0
 BUSY_S = 2.0
+OFF_S = 10.0
+"""The wait after a ForceOff, where the BMC does not say what state the power is in."""
 _TRIES = 5
+_TASK_POLLS = 15
 _MAX_BYTES = 1024**2
 _MAX_REDIRECTS = 3
 _STATES = {
@@ -29,6 +33,9 @@ _POWER_ON = ("On", "ForceOn", "PushPowerButton")
 _USUAL_TYPES = ["On", "ForceOff", "ForceRestart"]
 _NOT_READY = ("SYS518", "InvalidOperationForSystemState")
 """What iDRAC and iLO answer while they finish the operation before, such as a ForceOff."""
+_TASK_FAILED = ("Exception", "Killed", "Cancelled")
+_TASK_UNSEEN = (401, 403, 404, 410)
+"""A BMC may forget a task once it has ended, or not show it to an operator."""
 
 
 class _Rejected(Failure):
@@ -64,7 +71,9 @@ async def cycle(bmc: Bmc, user: str, password: str) -> None:
             raise rejection or Failure(cause, offered)
         if is_on:
             await _ask(http, target, {"ResetType": "ForceOff"})
-        while _state_of(system) != "off":
+        if is_mute := _state_of(system) == "unknown":
+            await asyncio.sleep(OFF_S)
+        while not is_mute and _state_of(system) != "off":
             await asyncio.sleep(POLL_S)
             system = await _ask(http, path)
         await _ask(http, target, {"ResetType": power_on})
@@ -75,14 +84,13 @@ def _state_of(system: Any) -> str:
 
 
 async def _only_system(http: httpx.AsyncClient) -> Any:
-    members = _list(await _ask(http, "/redfish/v1/Systems"), "Members")
-    paths = [_field(member, "@odata.id") for member in members]
+    page = await _ask(http, "/redfish/v1/Systems")
+    paths = [_field(member, "@odata.id") for member in _list(page, "Members")]
     if not paths:
         raise Failure("lists no system")
-    if len(paths) > 1:
-        raise Failure(
-            f"has {len(paths)} systems. End its address with this node's, such as", paths[0]
-        )
+    total = _field(page, "Members@odata.count")  # of every page
+    if (count := max(len(paths), total if isinstance(total, int) else 0)) > 1:
+        raise Failure(f"has {count} systems. End its address with this node's, such as", paths[0])
     return paths[0]
 
 
@@ -115,16 +123,38 @@ async def _ask(http: httpx.AsyncClient, link: Any, order: dict[str, str] | None 
         if not response.has_redirect_location or (order and response.status_code == 303):
             break
         link = response.headers["Location"]
-    status = response.status_code
+    if response.status_code == httpx.codes.ACCEPTED:
+        ended = await _end_of_task(http, url, response.headers.get("Location"))
+        if ended is None and not order:
+            raise Failure(f"put off its answer to {url.path}, and never gave it")
+        response, document = ended or (response, None)
+    status, asked = response.status_code, order["ResetType"] if order else url.path
     if status == httpx.codes.UNAUTHORIZED:
         raise Failure("refused the user or password")
     if not response.is_success:
-        asked = order["ResetType"] if order else url.path
         fault = _Rejected if status == httpx.codes.BAD_REQUEST else Failure
         raise fault(f"answered {status} to {asked}", _complaint(document))
+    if _field(document, "TaskState") in _TASK_FAILED:
+        raise Failure(f"took {asked} and then failed", _said(_field(document, "Messages")))
     if not order and not isinstance(document, dict):
         raise Failure(f"answered {url.path} with something other than Redfish")
     return document
+
+
+async def _end_of_task(
+    http: httpx.AsyncClient, url: httpx.URL, monitor: str | None
+) -> tuple[httpx.Response, Any] | None:
+    """The answer that a 202 put off. None if it cannot be had soon: a reset's task may last as long
+    as the boot, so that is no sign of failure."""
+    with suppress(Failure):
+        for _ in range(_TASK_POLLS):
+            await asyncio.sleep(POLL_S)
+            response, document = await _exchange(http, _follow(url, monitor), None)
+            if response.status_code in _TASK_UNSEEN or response.is_redirect:
+                break
+            if response.status_code not in (httpx.codes.ACCEPTED, httpx.codes.SERVICE_UNAVAILABLE):
+                return response, document
+    return None
 
 
 async def _once_ready(
@@ -142,11 +172,15 @@ async def _once_ready(
 
 
 def _complaint(document: Any) -> Any:
+    error = _field(document, "error")
+    return _said(_field(error, "@Message.ExtendedInfo")) or _field(error, "message")
+
+
+def _said(messages: Any) -> Any:
     """A message needs only its id, and iLO gives no more."""
-    details = _field(document, "error", "@Message.ExtendedInfo")
-    first = details[0] if isinstance(details, list) and details else details
+    first = messages[0] if isinstance(messages, list) and messages else messages
     said = (_field(first, name) for name in ("Message", "MessageId", "MessageID"))
-    return next(filter(None, said), None) or _field(document, "error", "message")
+    return next(filter(None, said), None)
 
 
 def _follow(url: httpx.URL, link: Any) -> httpx.URL:
