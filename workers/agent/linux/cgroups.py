@@ -1,10 +1,11 @@
 """A job's cgroup: one folder under version 2, and one for each controller under version 1."""
 
 # A supervisor does without pathlib here, for the reason that `kernel_files` gives.
-# ruff: noqa: PTH101, PTH102, PTH106, PTH208
+# ruff: noqa: PTH101, PTH102, PTH106, PTH116, PTH208
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ _MAX_WEIGHT = 10_000
 _PERIOD_US = 100_000
 _LEAST_QUOTA_US = 1000
 _NVIDIA_MAJOR = 195
+_EVERY_GPU = re.compile(rf"^c (\*|{_NVIDIA_MAJOR}):\* [rw]", re.MULTILINE)
 
 
 class NoCgroupsError(Exception):
@@ -42,21 +44,35 @@ def find_home(process: Path = Path("/proc/self")) -> Home:
         own = dict(_own_folders(process))
         home = _home_v1(own) if "memory" in own else _home_v2(own)
         for parent in home.parents:
-            (trial := parent / f"fairgate-trial-{os.urandom(8).hex()}").mkdir()
-            try:
+            with _trial_under(parent) as trial:
                 if home.version == 2 and device_filter.works_on(trial):
                     home.controllers.append("devices")
-            finally:
-                trial.rmdir()
     except OSError as error:
         raise NoCgroupsError(f"The agent cannot use {error.filename}: {error.strerror}.") from None
     return home
 
 
+@contextlib.contextmanager
+def _trial_under(parent: Path) -> Iterator[Path]:
+    (trial := parent / f"fairgate-trial-{os.urandom(8).hex()}").mkdir()
+    try:
+        yield trial
+    finally:
+        trial.rmdir()
+
+
 def _home_v1(own: dict[str, Path]) -> Home:
-    # Only root may write a rule about devices.
-    names = [n for n in _CONTROLLERS if n in own and (n != "devices" or os.geteuid() == 0)]
+    names = [n for n in _CONTROLLERS if n in own and (n != "devices" or _can_hide_gpus(own[n]))]
     return Home(1, list(dict.fromkeys(own[name] for name in names)), names)
+
+
+def _can_hide_gpus(parent: Path) -> bool:
+    """A rule takes CAP_SYS_ADMIN. And where a list allows every GPU in one entry, the kernel takes
+    a rule against one of them and ignores it."""
+    with contextlib.suppress(OSError), _trial_under(parent) as trial:
+        (trial / "devices.deny").write_text(f"c {_NVIDIA_MAJOR}:0 rwm")
+        return not _EVERY_GPU.search((trial / "devices.list").read_text())
+    return False
 
 
 def _home_v2(own: dict[str, Path]) -> Home:
@@ -82,6 +98,8 @@ def _own_folders(process: Path) -> Iterator[tuple[str, Path]]:
     for line in (process / "mountinfo").read_text(errors="replace").splitlines():
         mount, _, source = line.partition(" - ")
         kind, *_, options = source.split()
+        if "noprefix" in options:  # as a batch system's /dev/cpuset is: its files have other names
+            continue
         top, folder = mount.split()[3:5]
         for name in {"cgroup": options.split(","), "cgroup2": [""]}.get(kind, ()):
             if name in places and places[name].is_relative_to(top):
@@ -120,7 +138,7 @@ class Cgroup:
                 os.sched_setaffinity(0, self._fence.cores)
 
     def pids(self) -> set[int]:
-        return set(map(int, self._read("cgroup.procs").split()))
+        return set(map(int, self._read_all("cgroup.procs").split()))
 
     def kill(self) -> None:
         """All at once, where the kernel can. Elsewhere the caller goes by `pids`."""
@@ -130,10 +148,11 @@ class Cgroup:
 
     def memory_bytes(self) -> int | None:
         """Without the cache of files, which grows to any limit and gives way when it must."""
-        return _sum(self._read("memory.stat"), b"rss", b"anon", b"shmem")
+        text = self._read("memory.stat")
+        return _sum(text, b"total_rss", b"total_shmem") or _sum(text, b"anon", b"shmem")
 
     def has_run_out_of_memory(self) -> bool:
-        events = self._read("memory.oom_control") or self._read("memory.events")
+        events = self._read_all("memory.oom_control") or self._read("memory.events")
         return bool(_sum(events, b"oom_kill"))
 
     def remove(self) -> None:
@@ -141,13 +160,25 @@ class Cgroup:
             try:
                 os.rmdir(folder)
             except OSError:
-                # A job that runs as the agent's own user may have made cgroups below its own.
-                for each, _, _ in os.walk(folder, topdown=False):
+                for each in _tree(folder):
                     with contextlib.suppress(OSError):
                         os.rmdir(each)
 
     def _read(self, name: str) -> bytes:
         return b"".join([kernel_files.read(f"{folder}/{name}") for folder in self._folders])
+
+    def _read_all(self, name: str) -> bytes:
+        """Of a file that leaves out the cgroups below its own."""
+        folders = [each for folder in self._folders for each in _tree(folder)]
+        return b"".join([kernel_files.read(f"{folder}/{name}") for folder in folders])
+
+
+def _tree(folder: str) -> list[str]:
+    """Deepest first. A job that runs as the agent's own user may make cgroups below its own."""
+    with contextlib.suppress(OSError):
+        if os.stat(folder).st_nlink > 2:
+            return [each for each, _, _ in os.walk(folder, topdown=False)]
+    return [folder]
 
 
 def _sum(text: bytes, *keys: bytes) -> int | None:
@@ -163,6 +194,9 @@ def _settings(
         yield name, launch.memory_mb << 20
     yield "memory.swap.max", 0
     yield "memory.swappiness", 0
+    killer = "memory.oom_control"  # which a container may turn off, so that a job would hang
+    if killer in files and b"oom_kill_disable 1" in kernel_files.read(f"{folder}/{killer}"):
+        yield killer, 0
     if "tasks" in files and "cpuset.mems" in files:
         yield "cpuset.mems", kernel_files.read(f"{folder}/../cpuset.mems").decode().strip()
     yield "cpuset.cpus", ",".join(map(str, fence.cores))
