@@ -2,6 +2,7 @@
 
 import re
 import ssl
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -25,10 +26,13 @@ _REFUSED_BINDS = (19, 48, 49, 50, 53)
 _OUT_OF_SIGHT = (10, 32, 50)
 """An entry that is on another server, has gone, or may not be read."""
 _GUID = "objectguid"
-_ACCOUNT_DISABLED = 2
+_BARRING_FLAGS = 0x2 | 0x800 | 0x1000 | 0x2000
+"""Of userAccountControl: disabled, or a domain's or a computer's, whose class is `person` too."""
+_LOCKS = ("nsAccountLock", "msDS-UserAccountDisabled")
+_FROM_1601_S = 11_644_473_600
 _OF_A_PERSON = (
     *("displayName", "cn", "mail", "uid", "gidNumber", "memberOf"),
-    *("userAccountControl", "nsAccountLock"),
+    *("userAccountControl", "accountExpires", *_LOCKS),
 )
 _FIRST_VALUE = re.compile(rb"[^=]*=((?:\\.|[^\\,+])*)", re.DOTALL)
 _ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|(.))", re.DOTALL)
@@ -48,7 +52,8 @@ def authenticate(spec: LdapSpec, name: str, password: str) -> Person | None:
             return None
         with _connected(spec, found[0]["dn"], password) as theirs:
             if theirs.bind():
-                return _person(connection, spec, found[0], {}, name)
+                is_barred = _is_barred(found[0])
+                return None if is_barred else _person(connection, spec, found[0], {}, name)
             if theirs.result["result"] in _REFUSED_BINDS:
                 return None
             raise Trouble(f"{spec.url} cannot check passwords: {theirs.result['description']}.")
@@ -61,7 +66,7 @@ def look_up(spec: LdapSpec, subjects: Sequence[str], attribute: str) -> dict[str
         found, holders = {}, Holders()
         for subject in subjects:
             for entry in _people(connection, spec, _by_subject(attribute, subject)):
-                if not _is_disabled(entry):
+                if not _is_barred(entry):
                     found[subject] = _person(connection, spec, entry, holders)
         return found
 
@@ -147,11 +152,17 @@ def _people(connection: Any, spec: LdapSpec, term: str) -> list[Entry]:
     return _search(connection, spec.base_dn, query, names, most=2, excused=[_SIZE_LIMIT_EXCEEDED])
 
 
-def _is_disabled(entry: Entry) -> bool:
+def _is_barred(entry: Entry) -> bool:
     """As Active Directory marks it, or 389 and FreeIPA. A lock for wrong passwords is not this."""
-    flags = (int(each) for each in _values(entry, "userAccountControl") if each.isdecimal())
-    locks = map(str.lower, _values(entry, "nsAccountLock"))
-    return any(each & _ACCOUNT_DISABLED for each in flags) or "true" in locks
+    locks = [each.lower() for name in _LOCKS for each in _values(entry, name)]
+    # In tenths of a microsecond since 1601. Never is 0, or the largest number.
+    has_expired = 0 < _number(entry, "accountExpires") <= (time.time() + _FROM_1601_S) * 1e7
+    flags = _number(entry, "userAccountControl")
+    return bool(flags & _BARRING_FLAGS) or has_expired or "true" in locks
+
+
+def _number(entry: Entry, attribute: str) -> int:
+    return next((int(each[:20]) for each in _values(entry, attribute) if each.isdecimal()), 0)
 
 
 def _probe(connection: Any, spec: LdapSpec) -> Person:

@@ -23,6 +23,8 @@ PASSWORD = "a pässword"
 _FOREIGN = (  # of Active Directory and 389
     "NAME 'objectGUID' EQUALITY octetStringMatch SYNTAX 1.3.6.1.4.1.1466.115.121.1.40",
     "NAME 'userAccountControl' SUP name",
+    "NAME 'accountExpires' SUP name",
+    "NAME 'msDS-UserAccountDisabled' SUP name",
     "NAME 'nsAccountLock' SUP name",
 )
 

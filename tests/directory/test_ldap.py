@@ -1,7 +1,7 @@
 """Against a real OpenLDAP. The tests share it, so each has people and groups of its own."""
 
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import pytest
@@ -102,15 +102,25 @@ def test_groups_count_through_nesting_rings_escapes_and_the_primary_gid(slapd, m
         assert names == {"Lab #3 (é)", "Ng, Bo", "faculty", *more}
 
 
-def test_a_binary_guid_finds_its_person_until_their_account_is_disabled(slapd, monkeypatch):
+def test_a_binary_guid_finds_its_person_until_their_account_is_barred(slapd, monkeypatch):
     monkeypatch.setenv("FAIRGATE_SECRET_LDAP", SECRET)
     guid = UUID(bytes_le=b"\0()*\\\xff\x805c" + bytes(7))
     slapd.add_person("oz", objectGUID=guid.bytes_le)
     spec = LdapSpec(**slapd.settings(id_attribute="objectGUID", user_filter="(uid=oz)"))
     assert ldap.authenticate(spec, "oz", PASSWORD).subject == str(guid)
-    for flags, lock, is_there in (("512", "FALSE", 1), ("66050", "FALSE", 0), ("512", "TRUE", 0)):
-        slapd.change_person("oz", userAccountControl=flags, nsAccountLock=lock)
-        assert len(ldap.look_up(spec, [str(guid)], "objectGUID")) == is_there
+    since_1601 = datetime.now(UTC) - datetime(1601, 1, 1, tzinfo=UTC)
+    past, soon = (int(since_1601.total_seconds() + each) * 10**7 for each in (-600, 600))
+    for attribute, barred, welcome in (
+        ("userAccountControl", (66050, 2080, 4096, 532480), (512, 66048)),
+        ("accountExpires", (past,), (soon, 0, 2**63 - 1)),
+        ("msDS-UserAccountDisabled", ("TRUE",), ("FALSE",)),
+        ("nsAccountLock", ("TRUE",), ("FALSE",)),
+    ):
+        for value in (*barred, *welcome):
+            slapd.change_person("oz", **{attribute: str(value)})
+            found = ldap.look_up(spec, [str(guid)], "objectGUID")
+            assert bool(found) == (value in welcome), (attribute, value)
+            assert ldap.authenticate(spec, "oz", PASSWORD) == found.get(str(guid))
 
 
 def test_wrong_passwords_and_patterns_are_refused_and_throttled(cluster, slapd, set_up):
