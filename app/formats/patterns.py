@@ -25,6 +25,7 @@ def expand_pattern(
     user: str,
     node: str,
     windows: bool = False,
+    restarts: int | None = None,
 ) -> str:
     """Fill in sbatch's symbols. Unknown ones stay, and on Linux a backslash turns them all off."""
     if len(pattern) > MAX_PATTERN_CHARS:
@@ -35,6 +36,7 @@ def expand_pattern(
         return _ESCAPE.sub(r"\1", pattern)
     index = NO_ARRAY_INDEX if array_index is None else array_index
     numbers = {"j": job_id, "J": job_id, "A": array_id, "a": index, "b": index % 10, "n": 0, "t": 0}
+    numbers |= {} if restarts is None else {"r": restarts}
     words = {"x": name, "u": user, "N": node.partition(".")[0], "s": "batch"}
 
     def fill(symbol: re.Match[str]) -> str:

@@ -217,7 +217,6 @@ def sighting_of(row: Listed) -> Sighting:
     node_list = said(row.NodeList)
     state = ending.state if ending else _state(row)
     ran = bool(node_list) and (ending is not None or state == "running")
-    status = whole(row.exit_code) or 0
     details: dict[str, str | int | None] = {
         "tasks": whole(row.NumTasks),
         "gpu_type": size.gpu_type,
@@ -240,7 +239,7 @@ def sighting_of(row: Listed) -> Sighting:
         asked=size,
         held=size,
         node_list=node_list,
-        exit_code=values.exit_code(f"{status >> 8 & 255}:{status & 127}") if ran else None,
+        exit_code=_exit_code(row.exit_code) if ran else None,
         details={name: value for name, value in details.items() if value},
         listed=row,
     )
@@ -275,6 +274,12 @@ def _state(row: Listed) -> str | None:
     if row.State in ("RUNNING", "SUSPENDED", "STOPPED"):
         return "running"
     return "starting" if row.State == "CONFIGURING" else None
+
+
+def _exit_code(text: str) -> int | None:
+    """Before Slurm 23.02 squeue gives the raw wait status, and since then what sacct does."""
+    status = whole(text) or 0
+    return values.exit_code(text if ":" in text else f"{status >> 8 & 255}:{status & 127}")
 
 
 def _limit_s(text: str) -> int | None:

@@ -1,8 +1,9 @@
 """Every question that is put to Slurm. Each is one call, with its fields named."""
 
 import logging
+import re
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from functools import lru_cache
 from math import inf
@@ -127,6 +128,11 @@ def private_in_accounting(commands: Commands) -> str:
 def tracked(config: Row) -> list[str]:
     """The resources that jobs' records have. Unless told to, Slurm leaves out GPUs."""
     return [each for each in config.get("accountingstoragetres", "").lower().split(",") if each]
+
+
+def release(config: Mapping[str, str]) -> tuple[int, ...]:
+    """Its year and month."""
+    return tuple(map(int, re.findall(r"\d+", config.get("slurm_version", ""))[:2]))
 
 
 def has_accounting(config: Row) -> bool:

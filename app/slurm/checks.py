@@ -1,7 +1,6 @@
 """What the tie to Slurm lacks on this login node, and how to mend each thing."""
 
 import os
-import re
 import shutil
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -83,7 +82,7 @@ def of_settings(
     config: Row, user: str, users: Sequence[Row], allow: Collection[str]
 ) -> Iterator[Finding]:
     version = config.get("slurm_version", "")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
+    if asking.release(config) < OLDEST:
         yield _bad("Release", f"Slurm {version} is older than 22.05.", "Upgrade Slurm.")
     else:
         yield _good("Release", f"{config.get('clustername')} runs Slurm {version}.")

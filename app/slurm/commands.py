@@ -19,11 +19,12 @@ _MAX_MESSAGE_CHARS = 20_000
 # Any other variable, such as SQUEUE_USERS, could narrow a listing or change its form.
 _KEPT = ("PATH", "LD_LIBRARY_PATH", "SLURM_CONF", "SLURM_CONF_SERVER")
 _FORMS = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC", "LC_ALL": "C"}
-_UNREACHED = re.compile(r"Unable to contact slurm controller \(connect failure\)")
+_UNHEARD = re.compile(r"Unable to contact slurm controller \(connect failure\)|Rate limit exceeded")
 _PASSING = re.compile(
     "Unable to contact slurm controller|Socket timed out|Zero Bytes were|Connection re(fused|set)"
     "|Communication connection failure|missing socket error|temporarily un(able|available)"
     "|in standby mode|Protocol authentication error|Munge encode failed|Transport endpoint"
+    "|Rate limit exceeded|Unable to connect to database"
 )
 
 
@@ -36,7 +37,7 @@ class Outage(SlurmError):
 
     @property
     def surely_undone(self) -> bool:
-        return bool(_UNREACHED.search(str(self)))
+        return bool(_UNHEARD.search(str(self)))
 
 
 class Answer(NamedTuple):

@@ -14,22 +14,24 @@ from app.policy.schemas import PartitionRule, Policy
 from app.slurm import asking
 
 _TOP_FACTOR = 1000
+_ALGORITHMS = ("NO_FAIR_TREE", "DEPTH_OBLIVIOUS")
+"""The PriorityFlags that the policy decides. Slurm keeps its others."""
 _WEIGHED_GPUS = re.compile(r"(gres/gpu[^=]*)=")
 
 
 def lines(tx: Tx, ours: Policy, theirs: Policy, config: asking.Row) -> list[str]:
     """Only what differs. A partition's line has the keys to change in the one that is there."""
     # slurmctld will not start with a weight on what it does not track, and only slurmdbd tracks.
-    found = list(_differing(tx, ours, theirs, with_gpus=asking.has_accounting(config)))
+    found = list(_differing(tx, ours, theirs, config))
     tracked, weighed = asking.tracked(config), _WEIGHED_GPUS.findall(" ".join(found).lower())
     if missing := sorted({*weighed} - {*tracked}):
         found.insert(0, f"AccountingStorageTRES={','.join([*tracked, *missing])}")
     return found
 
 
-def _differing(tx: Tx, ours: Policy, theirs: Policy, *, with_gpus: bool) -> Iterator[str]:
-    there = _cluster(theirs)
-    yield from (f"{k}={v}" for k, v in _cluster(ours).items() if there.get(k) != v)
+def _differing(tx: Tx, ours: Policy, theirs: Policy, config: asking.Row) -> Iterator[str]:
+    there, with_gpus = _cluster(theirs, config), asking.has_accounting(config)
+    yield from (f"{k}={v}" for k, v in _cluster(ours, config).items() if there.get(k) != v)
     for each in catalog.load(tx).partitions_of(SLURM):
         here, there = (_rule(policy, each.name, with_gpus) for policy in (ours, theirs))
         keys = {k: v for k, v in here.items() if there.get(k) != v}
@@ -39,7 +41,9 @@ def _differing(tx: Tx, ours: Policy, theirs: Policy, *, with_gpus: bool) -> Iter
 
 def beyond_slurm(tx: Tx, policy: Policy, config: Mapping[str, str]) -> Iterator[str]:
     names = {each.name for each in catalog.load(tx).partitions_of(SLURM)}
-    services = [*policy.qos.values(), *(e for n, e in policy.partitions.items() if n in names)]
+    partitions = [each for name, each in policy.partitions.items() if name in names]
+    services = [*policy.qos.values(), *partitions]
+    listed = {n for each in partitions for n in (*(each.allow_accounts or ()), *each.deny_accounts)}
     is_barred = any(e.suspended or e.expires_at for e in standing.load(tx).values())
     enforced = config.get("accountingstorageenforce", "")
     for applies, sentence in (
@@ -50,6 +54,17 @@ def beyond_slurm(tx: Tx, policy: Policy, config: Mapping[str, str]) -> Iterator[
         (
             policy.limits and "limits" not in enforced,
             "This Slurm enforces no limit until slurm.conf has AccountingStorageEnforce=limits.",
+        ),
+        (
+            asking.release(config) < (23, 2)
+            and any(listed.intersection(each.above) for each in standing.load(tx).values()),
+            "Before Slurm 23.02, AllowAccounts and DenyAccounts leave out the accounts below "
+            "those named. Name each one.",
+        ),
+        (
+            "MAX_TRES" in config.get("priorityflags", ""),
+            "Under MAX_TRES or MAX_TRES_GRES, Slurm's scores count a job's largest weighted "
+            "resource, where usage here is their sum.",
         ),
         (policy.preset == "launchpad", "Slurm has no idle queue, so launchpad's is not applied."),
         (
@@ -73,7 +88,7 @@ def beyond_slurm(tx: Tx, policy: Policy, config: Mapping[str, str]) -> Iterator[
             yield sentence
 
 
-def _cluster(policy: Policy) -> dict[str, object]:
+def _cluster(policy: Policy, config: asking.Row) -> dict[str, object]:
     rules = presets.rules_of(policy)
     weights, fairshare = rules.weights, policy.fairshare
     found: dict[str, object] = {
@@ -81,6 +96,8 @@ def _cluster(policy: Policy) -> dict[str, object]:
     }
     if policy.preset in ("fcfs", "easy"):
         return found | {"PriorityType": "priority/basic"}
+    flags = [f for f in config.get("priorityflags", "").split(",") if f not in _ALGORITHMS]
+    flags += ["NO_FAIR_TREE"] * (fairshare.algorithm == "classic")
     return found | {
         "PriorityType": "priority/multifactor",
         "PriorityWeightFairshare": round(weights.fairshare),
@@ -89,7 +106,7 @@ def _cluster(policy: Policy) -> dict[str, object]:
         "PriorityWeightQOS": round(weights.qos),
         "PriorityMaxAge": units.format_duration(int(weights.max_age_s)),
         "PriorityDecayHalfLife": units.format_duration(fairshare.half_life_s),
-        "PriorityFlags": "NO_FAIR_TREE" if fairshare.algorithm == "classic" else "",
+        "PriorityFlags": ",".join(filter(None, flags)),
         "FairShareDampeningFactor": max(round(fairshare.dampening), 1),
     }
 

@@ -64,5 +64,6 @@ def _path(job: Record, pattern: str | None, node: str) -> str:
         name=job.name,
         user=job.unix_name,
         node=node,
+        restarts=job.restarts,
     )
     return str(PurePosixPath(job.details.get("workdir", "/"), name))

@@ -27,7 +27,7 @@ _OPEN = (
     .order_by(slurm_orders.c.id)
 )
 _JOB = (
-    select(jobs, *slurm_jobs.c["number", "unix_name", "details", "raw_id"])
+    select(jobs, *slurm_jobs.c["number", "unix_name", "details", "raw_id", "restarts"])
     .add_columns(users.c.unix_name.label("owner"))
     .outerjoin(slurm_jobs)
     .join(users, users.c.id == jobs.c.user_id)

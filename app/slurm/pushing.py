@@ -13,7 +13,10 @@ from app.slurm import differences, settings_sync
 from app.slurm.commands import Commands, Outage, SlurmError
 from app.slurm.schemas import Applied, Chosen, Outcome
 
-_DONE_ALREADY = ("Nothing new added", "Nothing modified", "Already existing", "already exists")
+_DONE_ALREADY = (
+    *("Nothing new added", "Nothing modified", "Already existing", "already exists"),
+    "Request didn't affect anything",
+)
 
 
 def ask(tx: Tx, caller: Caller, chosen: Chosen) -> int:

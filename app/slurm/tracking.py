@@ -108,7 +108,7 @@ def take(
     job |= {
         "started_at": _at(news.start_s) if news.start_s and news.state != "pending" else None,
         "ended_at": _at(news.end_s or news.submit_s) if has_ended else None,
-        "exit_code": news.exit_code if has_ended else None,
+        "exit_code": _exit_code(job, news) if has_ended else None,
     }
     _move(tracked, news.state, _reason(news), job["ended_at"])
 
@@ -144,6 +144,13 @@ def _as_asked(news: Sighting) -> Row:
         "asked_memory_mb": asked.memory_mb,
         "asked_gpus": asked.gpus or 0,
     }
+
+
+def _exit_code(row: Row, news: Sighting) -> int | None:
+    """Before Slurm 25.11, sacct takes 128 off a code of 128 or more. The queue gave it whole."""
+    code = news.exit_code
+    is_cut = news.listed is None and code is not None and row["exit_code"] == code + 128
+    return row["exit_code"] if is_cut else code
 
 
 def _details(news: Sighting) -> Row:
@@ -196,7 +203,7 @@ def _take_run(tracked: Tracked, news: Sighting, account_id: int, now: datetime) 
         return
     length = max(_at(news.end_s or 0), start) - start
     _end(run, run["started_at"] + length, news.ending)
-    run["exit_code"] = news.exit_code
+    run["exit_code"] = _exit_code(run, news)
     if news.listed is None:
         seconds = length.total_seconds()
         run["used_millicpus"] = (

@@ -35,6 +35,7 @@ def test_a_value_without_a_name_cannot_be_exported() -> None:
     [
         ("%x-%j.out", "fit", "fit-17.out"),
         ("%A_%3a.%N.%u", "fit", "15_002.n1.ada"),
+        ("%j-%2r", "fit", "17-01"),
         ("%99j", "fit", "0000000017"),
         ("%%j %q 5%", "fit", "%j %q 5%"),
         ("\\%j-%x", "fit", "%j-%x"),
@@ -43,9 +44,8 @@ def test_a_value_without_a_name_cannot_be_exported() -> None:
     ],
 )
 def test_patterns_are_filled_in_once(pattern: str, name: str, path: str) -> None:
-    assert path == expand_pattern(
-        pattern, job_id=17, array_id=15, array_index=2, name=name, user="ada", node="n1.example.org"
-    )
+    job = {"job_id": 17, "array_id": 15, "array_index": 2, "restarts": 1}
+    assert path == expand_pattern(pattern, name=name, user="ada", node="n1.example.org", **job)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])

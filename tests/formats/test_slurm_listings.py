@@ -28,6 +28,8 @@ def test_an_answer_that_is_cut_short_is_refused_and_not_taken_for_a_shorter_queu
     [
         ({"State": "FAILED", "exit_code": "1792"}, "failed", 7),
         ({"State": "CANCELLED", "exit_code": "15"}, "cancelled", 143),
+        ({"State": "FAILED", "exit_code": "7:0"}, "failed", 7),
+        ({"State": "CANCELLED", "exit_code": "0:15"}, "cancelled", 143),
         ({"State": "CANCELLED", "NodeList": ""}, "cancelled", None),
         ({"State": "PENDING", "Reason": "JobHeldAdmin"}, "held", None),
         ({"State": "PENDING", "Reason": "launch failed requeued held"}, "held", None),

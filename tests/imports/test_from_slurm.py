@@ -12,7 +12,7 @@ PriorityType=priority/multifactor
 PriorityDecayHalfLife= 3-0
 PriorityWeightFairShare=100000
 PriorityWeightAge=1000
-PriorityFlags=NO_FAIR_TREE
+PriorityFlags=NO_FAIR_TREE,MAX_TRES_GRES
 Licenses=matlab:10,ansys
 DefMemPerCPU=2000
 NodeName=DEFAULT Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 RealMemory=128000
@@ -66,6 +66,7 @@ def test_a_site_file_is_made_of_slurms_files_however_they_were_saved():
         {"user": "ada", "account": "bio", "queued_jobs": 9},
     ]
     assert "AllowGroups is not carried over: accel." in built.notes
+    assert any(each.startswith("MAX_TRES is not carried over") for each in built.notes)
 
     pasted = (DUMP + CONF).replace("\n", " \r\n").replace('"CPU', "“CPU").replace('20"', "20”")
     assert build("\ufeff" + pasted, {}, mock=False).file.text == built.file.text

@@ -135,6 +135,23 @@ def test_an_id_that_slurm_uses_again_is_another_job_and_a_requeue_is_not(slurm):
     assert slurm.cpu_seconds() == 60  # Slurm charges for a run that lost its node
 
 
+def test_an_exit_code_that_sacct_cuts_short_stays_as_the_queue_gave_it(slurm):
+    slurm.queue = [running(T - 9, State="FAILED", EndTime=T, exit_code="137:0")]
+    slurm.catch_up()
+    slurm.queue, slurm.records = (
+        [],
+        [ran(T - 9, 9, State="FAILED", ExitCode="9:0", TotalCPU="00:09")],
+    )
+    slurm.cycle()
+    assert slurm.admin.job("slurm:7")["exit_code"] == 137
+
+
+def test_a_rate_limit_is_an_outage_in_which_nothing_was_done():
+    with pytest.raises(Outage) as caught:
+        Commands().run("sh", "-c", "echo Rate limit exceeded, please retry later >&2; exit 1")
+    assert caught.value.surely_undone
+
+
 def test_a_row_that_cannot_be_read_costs_only_its_own_job(slurm):
     slurm.queue = [running(T), running(T, JobArrayID=8, JobID=8)]
     slurm.catch_up()
@@ -197,3 +214,22 @@ def test_no_line_for_slurm_conf_weighs_what_slurm_does_not_track(
     slurm.admin.call("PUT", "/policy", json=policy)
     lines = slurm.admin.get("/slurm/difference")["conf_lines"]
     assert lines == [*first, f'PartitionName=main TRESBillingWeights="{weights}"']
+
+
+@pytest.mark.parametrize(("version", "is_flat"), [("22.05.8", True), ("23.02.0", False)])
+def test_slurm_keeps_its_other_priority_flags_and_what_it_reads_otherwise_is_named(
+    slurm, monkeypatch, version, is_flat
+):
+    config = {"slurm_version": version, "priorityflags": "MAX_TRES", "priorityweightage": "1"}
+    monkeypatch.setattr(asking, "config", lambda _: _CONFIG | config)
+    slurm.cycle()
+    for name, parent in (("science", None), ("bio", "science")):
+        slurm.admin.post("/accounts", name=name, parent=parent)
+    policy = slurm.admin.get("/policy")["policy"]
+    policy["fairshare"]["algorithm"] = "classic"
+    policy["partitions"] = {"main": {"allow_accounts": ["science"]}}
+    slurm.admin.call("PUT", "/policy", json=policy)
+    difference = slurm.admin.get("/slurm/difference")
+    assert "PriorityFlags=MAX_TRES,NO_FAIR_TREE" in difference["conf_lines"]
+    said = " ".join(difference["cannot"])
+    assert ("largest weighted" in said, "accounts below" in said) == (True, is_flat)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from app.slurm import pushing
+from app.slurm.commands import Commands
 from tests.pages.visitors import Visitor, value_of, words
 from tests.slurm.attached import SITE, number
 
@@ -84,6 +86,21 @@ def test_limits_qos_and_new_labs_are_applied_and_then_bind(lab, site, slurm):
     slurm.clear()
     slurm.manage("delete account sublab")
     slurm.manage("delete qos rush")
+
+
+def test_a_change_that_is_made_twice_has_not_failed_but_one_that_cannot_be_made_has(slurm):
+    def error_of(text):
+        command = ["sacctmgr", "--immediate", *text.split()]
+        return pushing._apply(Commands(slurm.environment), [command])
+
+    for text in (
+        "add account name=twice cluster=testbed parent=root",
+        f"add user name={slurm.bob} account=twice cluster=testbed",
+        "modify account where name=twice cluster=testbed set Parent=chem",
+    ):
+        assert [error_of(text), error_of(text)] == [None, None], text
+    assert error_of(f"add user name={slurm.bob} account=absent cluster=testbed")
+    slurm.manage("delete account twice")
 
 
 def test_what_only_slurm_conf_can_change_is_given_as_lines_that_slurm_takes(site, slurm):

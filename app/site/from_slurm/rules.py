@@ -45,6 +45,8 @@ def add_cluster_rules(draft: Draft, cluster: Line) -> None:
     half_life_s = units.parse_duration(values.get("prioritydecayhalflife", _USUAL_HALF_LIFE))
     max_age_s = units.parse_duration(values.get("prioritymaxage", _USUAL_MAX_AGE))
     flags = values.get("priorityflags", "").upper()
+    if "MAX_TRES" in flags:
+        draft.note("MAX_TRES is not carried over. A job's usage here sums its weighted resources")
     classic = "NO_FAIR_TREE" in flags or "DEPTH_OBLIVIOUS" in flags
     fairshare = {
         "algorithm": "classic" if classic else "fair_tree",
