@@ -67,7 +67,7 @@ def create_app(runtime: Runtime) -> FastAPI:
     app.add_middleware(CredentialsFirst)
     api.add_routes(app)
     app.add_route(f"{api.PREFIX}/openapi.json", _send_document, include_in_schema=False)
-    app.include_router(pages.router)
+    pages.add_routes(app)
     app.mount("/static", StaticFiles(directory=STATIC), name="static")
     for kind in (Refusal, RequestValidationError, HTTPException, *OUTAGES, Exception):
         app.add_exception_handler(kind, _refuse)

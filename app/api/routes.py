@@ -41,6 +41,7 @@ from app.api import (
 )
 from app.api.access import signed_in
 from app.web.problems import Problem
+from app.web.routing import Screened
 
 PREFIX = "/api/v1"
 
@@ -52,15 +53,17 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 def add_routes(app: FastAPI) -> None:
     """Straight onto the application, busiest first: each level of routers costs every request."""
     private = [Depends(signed_in)]
-    app.include_router(jobs.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
+    busiest = Screened(jobs.router, PREFIX)
+    app.include_router(busiest, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
     app.include_router(agents.router)
-    app.include_router(steps.router)
+    app.include_router(Screened(steps.router))
     for feature in (
         *(processes, inventory, enrolment, people, labs, usage, fairshare, scheduling, site),
         *(switches, storage, billing, operations, imports, reports, trials, emergencies, slurm),
         *(directory, notifications, files, software, job_templates, job_actions),
         *(audit_log, status, waiting, policy_file, retention),
     ):
-        app.include_router(feature.router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
-    app.include_router(people.public, prefix=PREFIX, responses=_REFUSALS)
-    app.include_router(monitoring.router, responses=_REFUSALS)
+        router = Screened(feature.router, PREFIX)
+        app.include_router(router, prefix=PREFIX, dependencies=private, responses=_REFUSALS)
+    app.include_router(Screened(people.public, PREFIX), prefix=PREFIX, responses=_REFUSALS)
+    app.include_router(Screened(monitoring.router), responses=_REFUSALS)

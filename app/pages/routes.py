@@ -3,7 +3,7 @@
 from contextlib import suppress
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from app.pages import (
@@ -63,23 +63,28 @@ from app.pages.rendering import is_refresh, link, paced, redirect, render
 from app.platform.database import OUTAGES
 from app.platform.errors import Refusal, Unauthenticated
 from app.web.context import context_of
+from app.web.routing import Screened
 
-router = APIRouter(include_in_schema=False, dependencies=[Depends(same_origin), Depends(paced)])
-router.include_router(sign_in.public)
-# The order counts where a fixed word could be taken for a name: `job`, `job_templates`, `people`
-# and `invoice` come after the pages that have such words, as in /jobs/new and /invoices/review.
-for page in (
-    *(home, queue, submit, job_change, job_results, job),
-    *(template_editor, job_templates, software, files, notifications),
-    *(partitions, nodes, node_map, switches, agents, reservations, slurm),
-    *(sign_in, profile, joining, person, roster, people),
-    *(usage, fairshare, calculators, lab_management, ledger),
-    *(storage, billing, invoice_review, invoice),
-    *(policy, trials, emergencies, reports, imports, operations),
-    *(status, first_steps, audit_log, announcements, reference),
-    *(settings, policy_forms, sign_in_settings, notification_settings, file_settings, retention),
-):
-    router.include_router(page.router, dependencies=[Depends(signed_in)])
+
+def add_routes(app: FastAPI) -> None:
+    public = [Depends(same_origin), Depends(paced)]
+    private = [*public, Depends(signed_in)]
+    app.include_router(Screened(sign_in.public), include_in_schema=False, dependencies=public)
+    # The order counts where a fixed word could be taken for a name: `job`, `job_templates`,
+    # `people` and `invoice` come after the pages that have such words, as in /jobs/new.
+    for page in (
+        *(home, queue, submit, job_change, job_results, job),
+        *(template_editor, job_templates, software, files, notifications),
+        *(partitions, nodes, node_map, switches, agents, reservations, slurm),
+        *(sign_in, profile, joining, person, roster, people),
+        *(usage, fairshare, calculators, lab_management, ledger),
+        *(storage, billing, invoice_review, invoice),
+        *(policy, trials, emergencies, reports, imports, operations),
+        *(status, first_steps, audit_log, announcements, reference),
+        *(settings, policy_forms, sign_in_settings, notification_settings, file_settings),
+        retention,
+    ):
+        app.include_router(Screened(page.router), include_in_schema=False, dependencies=private)
 
 
 def refusal_page(request: Request, refusal: Refusal) -> Response:

@@ -84,7 +84,7 @@ def addresses() -> Iterator[str]:
     """With `{user}` and the like, for what differs from role to role."""
     app = FastAPI(openapi_url=None)
     api.add_routes(app)
-    app.include_router(pages.router)
+    pages.add_routes(app)
     skipped = [pattern for patterns in LEFT_OUT.values() for pattern in patterns]
     for route in iter_route_contexts(app.routes):
         path = route.path_format or ""

@@ -2,11 +2,9 @@ import re
 from urllib.parse import urlsplit
 
 import pytest
-from fastapi.routing import iter_route_contexts
 
-from app.pages import routes
 from app.platform.resources import TEMPLATES
-from tests.pages.visitors import words
+from tests.pages.visitors import page_routes, words
 
 HOSTILE = "<img src=x onerror='a'>\"{{7*7}}"
 
@@ -16,7 +14,7 @@ def addresses():
     """Every route of the pages, by method, so that a new one is covered without being listed."""
     samples = {"action": "cancel", "name": "c1"}
     found = {"get": [], "post": []}
-    for route in iter_route_contexts(routes.router.routes):
+    for route in page_routes():
         path = re.sub(r"{(\w+)}", lambda part: samples.get(part[1], "1"), route.path)
         for method in route.methods - {"HEAD"}:
             found[method.lower()].append(path)

@@ -6,9 +6,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from fastapi.routing import iter_route_contexts
 
-from app.pages.routes import router
+from tests.pages.visitors import page_routes
 from tests.support.live import LiveSite
 from tests.support.waiting import until
 
@@ -94,8 +93,8 @@ def demo(axe, chromium, tmp_path_factory):
         yield site
 
 
-def page_routes():
-    paths = {r.path_format for r in iter_route_contexts(router.routes) if "GET" in r.methods}
+def page_paths():
+    paths = {r.path_format for r in page_routes() if "GET" in r.methods}
     return {path for path in paths - _FRAGMENTS - _REDIRECTS if not path.endswith(_DOWNLOADS)}
 
 
@@ -155,7 +154,7 @@ def examples(site):
     }
     as_pi = {path: path for path in ("/", "/storage", "/invoices", "/notifications")}
     signed_out = {"/sign-in": "/sign-in", "/sign-in/{secret}": urlsplit(site.link_for("pi")).path}
-    bare = page_routes() - {*as_admin, *as_researcher, *signed_out} | {"/"}
+    bare = page_paths() - {*as_admin, *as_researcher, *signed_out} | {"/"}
     assert [path for path in bare if "{" in path] == [], "Give these routes an example."
     as_admin |= {path: path for path in sorted(bare)}
     return {None: signed_out, "researcher": as_researcher, "pi": as_pi, "admin": as_admin}

@@ -3,7 +3,11 @@
 import html
 import re
 
+from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
+
 from app.identity import tokens
+from app.pages.routes import add_routes
 from app.site import setup
 
 
@@ -43,3 +47,9 @@ class Visitor:
     def post(self, path, /, files=None, headers=None, **fields):
         fields = {"csrf_token": self.csrf_token} | fields
         return self.http.post(path, data=fields, files=files, headers=headers)
+
+
+def page_routes():
+    app = FastAPI(openapi_url=None)
+    add_routes(app)
+    return iter_route_contexts(app.routes)
