@@ -16,8 +16,8 @@ from app.files.orders import PIECES_AHEAD
 from tests.agent.node import ROOT
 from tests.cli.shell import Shell
 from tests.files.couriers import unzipped, upload
+from tests.support.browser import launch
 from tests.support.live import LiveSite, clean_environment
-from tests.support.programs import need
 from tests.support.unix_users import needs_root, unix_users
 from tests.support.waiting import until
 
@@ -157,10 +157,10 @@ def test_the_command_moves_files_both_ways(real, tmp_path):
 
 def test_a_browser_uploads_chooses_submits_and_views_a_result(real):
     large = {"name": "large.bin", "mimeType": "text/plain", "buffer": os.urandom(9 << 20)}
-    program, complaints = need("chromium", "chromium-browser", "google-chrome"), []
+    complaints = []
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright, real.node():
-        page = playwright.chromium.launch(executable_path=program).new_page(base_url=real.site.url)
+        page = launch(playwright).new_page(base_url=real.site.url)
         page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.request.post(real.site.link_for("owner"))

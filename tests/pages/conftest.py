@@ -5,17 +5,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.pages.visitors import Visitor
+from tests.support import browser
 from tests.support.live import LiveSite
-from tests.support.programs import need
-
-_QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
 
 
 @pytest.fixture
@@ -27,10 +18,9 @@ def visitor(cluster):
 # By module, because Playwright keeps an event loop running in this thread, which other tests mind.
 @pytest.fixture(scope="module")
 def chromium():
-    program = need("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+        yield browser.launch(playwright)
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.browser import launch
 from tests.support.live import LiveSite
-from tests.support.programs import need
 
 _PICTURES = {
     "researcher": {"home": "/", "submit": "/jobs/new"},
@@ -30,7 +30,7 @@ python train.py --epochs 90
 
 def take(site, folder):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=need("chromium", "google-chrome"))
+        browser = launch(playwright)
         page = browser.new_page(base_url=site.url, viewport={"width": 1280, "height": 960})
         for user, pictures in _PICTURES.items():
             page.goto(site.link_for(user))
