@@ -41,6 +41,10 @@ def pytest_collection_modifyitems(config, items):
         sharing.put_slow_first(items)  # after pytest has ordered them by fixture
 
 
+def pytest_xdist_make_scheduler(config, log):
+    return sharing.FromBothEnds(config, log) if config.getoption("dist") == "loadgroup" else None
+
+
 def pytest_collection_finish():
     collector.settle()
 
@@ -74,8 +78,9 @@ def sqlite_templates(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def postgresql_templates(postgres):
-    return PostgresTemplates(postgres)
+def postgresql_templates(postgres, tmp_path_factory):
+    with closing(PostgresTemplates(postgres, tmp_path_factory.mktemp("templates"))) as templates:
+        yield templates
 
 
 @pytest.fixture(params=BACKENDS)
@@ -98,9 +103,13 @@ def make_cluster(request, backend, tmp_path):
         number = next(numbers)
         folder = tmp_path / f"cluster{number}"
         folder.mkdir()
-        ready = (site, demo, number) == (SITE, False, 0)  # so two clusters never share a secret
+        # Only the first, so that two clusters never share a secret.
+        ready = (site, demo, clock, number) == (SITE, False, None, 0)
         url = stack.enter_context(templates.copy("site" if ready else "empty", folder))
-        cluster = Cluster(url, folder, None if ready else site, demo=demo, clock=clock)
+        if ready:
+            cluster = Cluster(url, folder, None, like=templates.cluster)
+        else:
+            cluster = Cluster(url, folder, site, demo=demo, clock=clock)
         stack.enter_context(closing(cluster))
         stack.callback(check, cluster)
         return cluster

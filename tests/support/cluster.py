@@ -4,6 +4,7 @@ Nothing happens by itself: `settle` runs the scheduler, the agents and the accou
 have nothing left to do. The agents are the real core and mock runner, over the real routes.
 """
 
+from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -52,11 +53,6 @@ class Clock:
         return (self.now - START).total_seconds()
 
 
-def set_up(database, site=SITE, *, demo=False):
-    with database.write() as tx:
-        setup.set_up(tx, read_site_file(site), demo=demo)
-
-
 class Agent:
     """Speaks the protocol: by itself in `turn`, or as a test tells it to."""
 
@@ -69,6 +65,9 @@ class Agent:
     def restart(self):
         self.runner = MockRunner()
         self.core = Core(self.runner, self._clock.seconds, MockBoots())
+
+    def copy(self, http, clock):
+        return deepcopy(self, {id(self._http): http, id(self._clock): clock})
 
     def watch(self, epoch=None, revision=0):
         body = protocol.encode(protocol.Watch(epoch, revision, wait_s=0))
@@ -109,8 +108,11 @@ class Agent:
 
 
 class Cluster:
-    def __init__(self, database_url, folder, site=SITE, *, demo=False, clock=None):
-        """The database is migrated and empty or, if `site` is None, has been through `set_up`."""
+    def __init__(self, database_url, folder, site=SITE, *, demo=False, clock=None, like=None):
+        """The database is migrated and empty or, if `site` is None, holds a site.
+
+        If it is a copy of another cluster's, `like` is that cluster, whose agents are copied too.
+        """
         self.clock = clock or Clock()
         self.settings = Settings(data_dir=folder, database_url=database_url)
         self.database = Database(database_url, DirectWaker(), self.clock)
@@ -122,12 +124,17 @@ class Cluster:
         self.http = self.browser()
         self._users = {}
         if site is not None:
-            set_up(self.database, site, demo=demo)
-        with self.database.write() as tx:
-            secrets = [agents.reissue_token(tx, name) for name in (MOCK_AGENT, LOCAL_AGENT)]
-        self.mock, self.local = (Agent(self.http, secret, self.clock) for secret in secrets)
-        self.agents = [self.mock, self.local]
-        self.settle()
+            with self.database.write() as tx:
+                setup.set_up(tx, read_site_file(site), demo=demo)
+        if like:
+            self.agents = [agent.copy(self.http, self.clock) for agent in like.agents]
+            self.scheduler.run_pass()
+        else:
+            with self.database.write() as tx:
+                secrets = [agents.reissue_token(tx, name) for name in (MOCK_AGENT, LOCAL_AGENT)]
+            self.agents = [Agent(self.http, secret, self.clock) for secret in secrets]
+            self.settle()
+        self.mock, self.local = self.agents
 
     def browser(self):
         """A client with its own cookies."""

@@ -2,11 +2,13 @@
 
 import shutil
 from contextlib import closing, contextmanager
+from itertools import chain
 
 from app.platform.database import Database
 from app.platform.migrate import migrate
 from app.platform.wakeups import DirectWaker
-from tests.support.cluster import Clock, set_up
+from tests.support.cluster import Clock, Cluster
+from tests.support.reused_database import ReusedDatabase
 
 
 def empty_database(request, backend, folder):
@@ -22,8 +24,10 @@ def site_database(request, backend, folder):
 class SqliteTemplates:
     def __init__(self, folder):
         self._folder = folder
-        _fill(f"sqlite:///{folder / 'empty'}", migrate)
-        _fill(f"sqlite:///{shutil.copy(folder / 'empty', folder / 'site')}", set_up)
+        _migrate(f"sqlite:///{folder / 'empty'}")
+        self.cluster = _settle(
+            f"sqlite:///{shutil.copy(folder / 'empty', folder / 'site')}", folder
+        )
 
     @contextmanager
     def copy(self, template, folder):
@@ -31,22 +35,40 @@ class SqliteTemplates:
 
 
 class PostgresTemplates:
-    def __init__(self, server):
+    def __init__(self, server, folder):
         self._server = server
-        empty = _fill(server.new_database(), migrate).rpartition("/")[2]
-        site = _fill(server.new_database(empty), set_up).rpartition("/")[2]
-        self._names = {"empty": empty, "site": site}
+        empty = _migrate(server.new_database()).rpartition("/")[2]
+        self.cluster = _settle(url := server.new_database(empty), folder)
+        self._names = {"empty": empty, "site": url.rpartition("/")[2]}
+        self._spares = {"empty": [], "site": []}
 
     @contextmanager
     def copy(self, template, _folder):
-        url = self._server.new_database(self._names[template])
+        spares = self._spares[template]
+        if not spares:
+            spares.append(ReusedDatabase(self._server.new_database(self._names[template])))
+        database = spares.pop()
         try:
-            yield url
+            yield database.url
         finally:
-            self._server.drop_database(url)
+            if database.reset():
+                spares.append(database)
+            else:
+                database.close()
+                self._server.drop_database(database.url)
+
+    def close(self):
+        for database in chain(*self._spares.values()):
+            database.close()
 
 
-def _fill(url, work):
+def _settle(url, folder):
+    """The cluster that filled the `site` template, with its agents as they then were."""
+    with closing(Cluster(url, folder)) as cluster:
+        return cluster
+
+
+def _migrate(url):
     with closing(Database(url, DirectWaker(), Clock())) as database:
-        work(database)
+        migrate(database)
     return url

@@ -6,14 +6,19 @@ share one loop, as they do in a server, and each crosses to it once.
 
 import asyncio
 import atexit
+import sys
 import threading
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 import httpx2
 from anyio.from_thread import start_blocking_portal
 
 _starting = threading.Lock()
 _portals = []
+
+if not find_spec("sniffio"):
+    sys.modules["sniffio"] = None  # or the transport searches the path for it at every request
 
 
 def client_of(app):

@@ -1,8 +1,19 @@
 """How the tests are shared out among pytest's workers, under `--dist loadgroup`."""
 
 import pytest
+from xdist.scheduler import LoadGroupScheduling
 
 _SLOW_FOLDERS = ("faults", "deploy", "embedded", "simulation")
+
+
+class FromBothEnds(LoadGroupScheduling):
+    """The slow tests come first, and often wait. So one worker starts at the other end, where the
+    tests use whatever CPU is left."""
+
+    def _assign_work_unit(self, node):
+        if len(self.nodes) > 1 and node is self.nodes[-1]:
+            self.workqueue.move_to_end(next(reversed(self.workqueue)), last=False)
+        super()._assign_work_unit(node)
 
 
 def group(items):
@@ -34,4 +45,7 @@ def _shared_fixtures(item):
 
 def _is_slow(item):
     in_process = {"cluster", "make_cluster"} & set(item.fixturenames)
-    return item.path.parent.name in _SLOW_FOLDERS and not in_process
+    if item.path.parent.name in _SLOW_FOLDERS and not in_process:
+        return True
+    of_case = item.callspec.marks if hasattr(item, "callspec") else []  # as PostgreSQL's are long
+    return any(all(mark is not each for each in of_case) for mark in item.iter_markers("long"))
