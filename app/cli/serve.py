@@ -2,8 +2,11 @@
 
 import logging
 import socket
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import uvicorn
+from uvicorn.supervisors import Multiprocess
 
 from app.platform import migrate as schema
 from app.platform.errors import StartupError
@@ -30,19 +33,43 @@ def serve() -> None:
         log.info("Fairgate is listening on %s", settings.listen)
     else:
         print(f"Fairgate is listening on {settings.listen}", flush=True)
-    uvicorn.run(
-        **uvicorn_options(settings),
-        host=host,
-        port=port,
-        workers=settings.api_processes,
-        timeout_worker_healthcheck=_PING_WAIT_S,
-    )
+    options = uvicorn_options(settings) | {"host": host, "port": port}
+    if settings.api_processes == 1:
+        uvicorn.run(**options)
+    else:
+        config = uvicorn.Config(
+            **options, workers=settings.api_processes, timeout_worker_healthcheck=_PING_WAIT_S
+        )
+        Multiprocess(config, [cast(socket.socket, _OwnSocket(host, port))]).run()
+
+
+class _OwnSocket(NamedTuple):
+    """Turns into a new socket in each process that is handed it, and the kernel deals connections
+    out among those. Of processes that share one socket, the first to wake takes a whole burst."""
+
+    host: str
+    port: int
+
+    def __reduce__(self) -> tuple[Callable[[str, int], socket.socket], tuple[str, int]]:
+        return _bind_beside_others, (self.host, self.port)
+
+
+def _bind_beside_others(host: str, port: int) -> socket.socket:
+    """It gets no connection until its process is ready, and listens."""
+    own = socket.socket(_family(host))
+    for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+        own.setsockopt(socket.SOL_SOCKET, option, 1)
+    own.bind((host, port))
+    return own
+
+
+def _family(host: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET
 
 
 def listen(host: str, port: int, fix: str) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        return socket.create_server((host, port), family=_family(host), backlog=2048)
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise StartupError(f"Cannot listen on {host}:{port}: {cause}. {fix}") from None
