@@ -152,14 +152,10 @@ def _finished_job(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     start = end - timedelta(seconds=chance.expovariate(1 / 3600))
     gpus = chance.choice((0, 0, 1, 4))
-    shared: dict[str, Any] = {"id": number, "account_id": account_id, "qos": "normal"}
-    shared |= {"partition": "gpu" if gpus else "cpu", "started_at": start, "ended_at": end}
-    job: dict[str, Any] = {
-        "label": str(number),
-        "source": OWN_SOURCE,
-        "user_id": user_id,
-        "name": "work",
-    }
+    shared: dict[str, Any] = {"id": number, "user_id": user_id, "account_id": account_id}
+    shared |= {"partition": "gpu" if gpus else "cpu", "qos": "normal"}
+    shared |= {"started_at": start, "ended_at": end}
+    job: dict[str, Any] = {"label": str(number), "source": OWN_SOURCE, "name": "work"}
     job |= {"state": "completed", "nice": 0, "awaits_dependency": False, "attempt_id": number}
     job |= {"attempt_count": 1, "submitted_at": start, "eligible_at": start}
     attempt: dict[str, Any] = {

@@ -51,7 +51,7 @@ class Unsettled(NamedTuple):
 
 
 UNSETTLED = (
-    select(*attempts.c[Unsettled._fields[:-2]], jobs.c.user_id, jobs.c.source)
+    select(*attempts.c[Unsettled._fields[:-1]], jobs.c.source)
     .join(jobs, jobs.c.id == attempts.c.job_id)
     .where(attempts.c.unsettled)
 )

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, case, func, literal, select
 from app.accounting import charging
 from app.accounting.rollups import RATES, Entry
 from app.engine.fairshare import decay
-from app.jobs.models import attempts, jobs
+from app.jobs.models import attempts
 from app.platform import recent
 from app.platform.arithmetic import Least, Seconds
 from app.platform.database import Tx
@@ -107,21 +107,17 @@ def _unsteady(tx: Tx, account_ids: Accounts) -> list[dict[str, Any]]:
 def _steady(
     tx: Tx, columns: Sequence[str], account_ids: Accounts, seconds: Any, before: datetime
 ) -> Keyed:
-    keys = [(jobs if name == "user_id" else attempts).c[name] for name in columns]
-    source = (
-        attempts.join(jobs, jobs.c.id == attempts.c.job_id) if "user_id" in columns else attempts
-    )
+    keys = [attempts.c[name] for name in columns]
     group = {each.name: each for each in (*keys, *_TERMS)}
     query = (
         select(*group.values(), func.sum(seconds))
-        .select_from(source)
         .where(attempts.c.unsettled, attempts.c.live, attempts.c.emergency_id.is_(None))
         .where(charging.last_boundary(tx) <= _MARK, before > _MARK, *_of(account_ids))
         .group_by(*group.values())
     )
     policy, places = versions.in_force(tx).policy, {name: n for n, name in enumerate(group)}
     rates: dict[tuple[Any, ...], Mapping[str, float]] = {}
-    for row in tx.run(query).all():
+    for row in tx.run_grouped(query):
         terms = tuple([row[places[each.name]] for each in _TERMS])
         if (rate := rates.get(terms)) is None:
             held = dict(zip((each.name for each in _TERMS), terms, strict=True))

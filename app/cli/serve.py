@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
@@ -33,7 +33,7 @@ def serve() -> None:
         log.info("Fairgate is listening on %s", settings.listen)
     else:
         print(f"Fairgate is listening on {settings.listen}", flush=True)
-    options = uvicorn_options(settings) | {"host": host, "port": port}
+    options: dict[str, Any] = uvicorn_options(settings) | {"host": host, "port": port}
     if settings.api_processes == 1:
         uvicorn.run(**options)
     else:

@@ -20,8 +20,9 @@ from app.inventory.models import agents
 from app.inventory.nodes import LOCAL_AGENT
 from app.inventory.slurm_link import SLURM
 from app.jobs import lookup, states, views
-from app.jobs.models import OWN_SOURCE, attempts, jobs, slurm_jobs
+from app.jobs.models import OWN_SOURCE, attempts, jobs
 from app.jobs.schemas import JobView
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.blobs import Blobs
 from app.platform.database import Record, Tx, chunks
 from app.platform.errors import Conflict, Forbidden, Refusal, TooLarge

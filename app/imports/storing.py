@@ -59,7 +59,7 @@ def number(
     }
     added = news | {"id": job_ids, "source": source, "label": [f"{source}:{r.job}" for r in runs]}
     named = [n for n in firsts if runs[n].raw_id not in ("", runs[n].job)]
-    ran = pick({"job_id": job_ids, "number": numbers, "account_id": owners["account_id"]}, started)
+    ran = pick({"job_id": job_ids, "number": numbers, **owners}, started)
     charged = [started[n] for n in draft.attempt_places]
     entries = pick({"job_id": job_ids, "attempt_id": news["attempt_id"], **owners}, charged)
     entries |= {"origin": source, "counts_for_fairshare": fairshare}

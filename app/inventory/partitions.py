@@ -29,16 +29,20 @@ def require(tx: Tx, name: str) -> Partition:
 def list_specs(tx: Tx, *, as_wanted: bool = True) -> list[PartitionSpec]:
     """`as_wanted`: with what has been set here and waits for slurm.conf."""
     site = catalog.load(tx)
-    members: dict[str, list[str]] = {name: [] for name in site.partitions}
-    for node in site.nodes.values():
-        for name in node.partitions:
-            members[name].append(node.name)
     found = []
     for name, partition in site.partitions.items():
         fields = partition.model_dump(exclude={"id", "wanted"})
-        fields |= {"nodes": hostlist.fold(members[name])} | ((as_wanted and partition.wanted) or {})
+        fields |= {"nodes": folded_members(site, name)}
+        fields |= (as_wanted and partition.wanted) or {}
         found.append(PartitionSpec.model_construct(**fields))
     return found
+
+
+def folded_members(site: catalog.Catalog, name: str) -> str:
+    if (key := ("folded members", name)) not in site.memo:
+        members = (node.name for node in site.nodes.values() if name in node.partitions)
+        site.memo[key] = hostlist.fold(members)
+    return str(site.memo[key])
 
 
 def create_partition(tx: Tx, caller: Caller, spec: PartitionSpec) -> None:

@@ -18,6 +18,7 @@ from app.platform import counters, outbox
 from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.isolation import isolating
+from app.platform.records import quick
 from app.platform.wakeups import CHARGE, agent_topic
 from app.protocol import AttemptFact, Outcome, printable
 
@@ -191,7 +192,7 @@ def _live(
     tx: Tx, attempt_ids: Collection[int], query: Select[*tuple[Any, ...]] = _LIVE
 ) -> list[Record]:
     # Checked here because in SQL it tempts a scan of every live attempt.
-    return [row for row in tx.run_among(query, attempt_ids).all() if row.live]
+    return [row for row in quick(tx.run_among(query, attempt_ids).all()) if row.live]
 
 
 def _times(attempt: Record, fact: AttemptFact, now: datetime) -> tuple[datetime | None, datetime]:

@@ -1,5 +1,6 @@
 """Reads what attempts hold on their nodes."""
 
+import sys
 from collections.abc import Iterable
 
 from sqlalchemy import select
@@ -9,6 +10,7 @@ from app.inventory.models import nodes
 from app.jobs.models import allocations
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
+from app.platform.records import quick
 
 _HELD = select(
     allocations, nodes.c.name, nodes.c.cpus, nodes.c.memory_mb.label("node_memory_mb"), nodes.c.gpus
@@ -26,21 +28,21 @@ def of_attempts(
     damaged one, which otherwise counts as the whole of its node."""
     held: dict[int, list[Allocation]] = {}
     ids = list(attempt_ids)
-    for row in tx.run_among(_OF_ATTEMPTS, ids).all() if ids else ():
+    for row in quick(tx.run_among(_OF_ATTEMPTS, ids).all()) if ids else ():
         held.setdefault(row.attempt_id, []).append(_allocation(row, strict))
     return held
 
 
 def on_nodes(tx: Tx, node_ids: Iterable[int]) -> list[tuple[int, Allocation]]:
     """(attempt id, allocation) for everything now held on these nodes."""
-    rows = tx.run_among(_ON_NODES, node_ids).all()
+    rows = quick(tx.run_among(_ON_NODES, node_ids).all())
     return [(row.attempt_id, _allocation(row)) for row in rows]
 
 
 def _allocation(row: Record, strict: bool = False) -> Allocation:
     sizes, gpus = (row.tasks, row.millicpus, row.memory_mb), row.gpu_indexes
     if type(gpus) is list and all(type(each) is int and each >= 0 for each in (*sizes, *gpus)):
-        return Allocation(row.name, *sizes, tuple(gpus))
+        return Allocation(sys.intern(row.name), *sizes, tuple(gpus))
     if strict:
         raise ValueError(f"The allocation on {row.name} is damaged.")
     return Allocation(row.name, 1, row.cpus * 1000, row.node_memory_mb, tuple(range(row.gpus)))

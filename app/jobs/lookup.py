@@ -9,7 +9,8 @@ from app.engine.model import Shape
 from app.identity import accounts
 from app.identity.caller import Caller
 from app.inventory.slurm_link import SLURM
-from app.jobs.models import amendments, jobs, shapes, slurm_jobs, submissions
+from app.jobs.models import amendments, jobs, shapes, submissions
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.errors import Conflict, Forbidden, NotFound
@@ -25,6 +26,10 @@ _AMENDMENTS = select(amendments).where(among(amendments.c.id))
 
 def find(tx: Tx, reference: str) -> Record:
     """By id (`15`) or by label (`15_2`, `slurm:42`). An array's id finds its first task."""
+    return tx.once(("job", reference), lambda: _find(tx, reference))
+
+
+def _find(tx: Tx, reference: str) -> Record:
     match = jobs.c.id == int(reference) if _ID.fullmatch(reference) else jobs.c.label == reference
     if in_slurm := _SLURM_ID.fullmatch(reference):
         match = jobs.c.id == _slurms(tx, int(in_slurm[1]))

@@ -5,15 +5,18 @@ from sqlalchemy import Index, UniqueConstraint, column
 from sqlmodel import Field, SQLModel
 
 from app.engine.model import DEFAULT_QOS
-from app.platform.tables import big, document, partial_index, reference, serial, table_of
+from app.platform.tables import (
+    big,
+    document,
+    index_where_set,
+    partial_index,
+    reference,
+    serial,
+    table_of,
+)
 
 OWN_SOURCE = "fairgate"
 IMPORTED_SOURCES = ("sacct", "pbs", "swf")
-
-
-def _index_where_set(name: str, of: str) -> Index:
-    is_set = column(of).is_not(None)
-    return Index(name, of, sqlite_where=is_set, postgresql_where=is_set)
 
 
 class ShapeRow(SQLModel, table=True):
@@ -77,11 +80,11 @@ class Job(SQLModel, table=True):
             sqlite_where=column("source") != OWN_SOURCE,
             postgresql_where=column("source") != OWN_SOURCE,
         ),
-        _index_where_set("ix_jobs_submission_id", "submission_id"),
-        _index_where_set("ix_jobs_ended_at", "ended_at"),
+        index_where_set("ix_jobs_submission_id", "submission_id"),
+        index_where_set("ix_jobs_ended_at", "ended_at"),
         Index("ix_jobs_state_id", "state", "id"),
         Index("ix_jobs_user_id_id", "user_id", "id"),
-        Index("ix_jobs_user_id_state", "user_id", "state"),
+        Index("ix_jobs_user_id_state_id", "user_id", "state", "id"),
         Index("ix_jobs_account_id_id", "account_id", "id"),
     )
 
@@ -159,7 +162,7 @@ class Attempt(SQLModel, table=True):
         UniqueConstraint("job_id", "number"),
         partial_index("ix_attempts_live", "live", "agent_id", "revision"),
         partial_index("ix_attempts_unsettled", "unsettled", "live", "charged_until", "started_at"),
-        _index_where_set("ix_attempts_emergency_id", "emergency_id"),
+        index_where_set("ix_attempts_emergency_id", "emergency_id"),
     )
 
     id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
@@ -185,6 +188,8 @@ class Attempt(SQLModel, table=True):
     ending: dict[str, Any] | None = document(default=None)
     """How its script ended, while processes on its other nodes are being stopped."""
 
+    user_id: int = big()
+    """Its job's, so that what is running can be summed from this table alone."""
     account_id: int = big()
     qos: str
     """With its account: the job's when it was placed. A requeued job can be changed."""
@@ -311,67 +316,6 @@ class SampleRow(SQLModel, table=True):
     gpu_memory_mb: int | None = big()
 
 
-class SlurmJob(SQLModel, table=True):
-    """What the mirror keeps of a job of Slurm's, beside its row in `jobs`."""
-
-    __tablename__ = "slurm_jobs"
-    __table_args__ = (
-        partial_index("ix_slurm_jobs_watched", "watched", "id"),
-        _index_where_set("ix_slurm_jobs_output_at", "output_at"),
-    )
-
-    id: int = reference("jobs.id", primary_key=True)
-    number: int = big(index=True)
-    """Slurm's id of the job, or of its array."""
-    raw_id: int = big(index=True)
-    unix_name: str
-    submit_s: int | None = big()
-    """Slurm gives it a new submit time whenever it is requeued. This is the latest."""
-    restarts: int | None
-    """As the queue last gave it."""
-    watched: bool
-    """It has not ended."""
-    digest: int | None = big()
-    """Of its row in the queue, which is read only when this changes."""
-    as_of: datetime
-    """Of the news that last changed it. A listing from before then is passed over."""
-    missing_since: datetime | None
-    """For how long the accounting has said nothing of a job that has left the queue."""
-    last_seen_at: datetime | None
-    details: dict[str, Any] = document()
-
-    code: str | None
-    """Slurm's reason, while it waits, as are the next three."""
-    priority: int | None = big()
-    estimate_s: int | None = big()
-    terms: dict[str, int] | None = document(default=None)
-
-    output_at: datetime | None = None
-    output_problem: str | None = None
-    output_whole_of: int | None = big(default=None)
-    """The attempt of which all the output has been copied."""
-
-
-class SlurmOrder(SQLModel, table=True):
-    __tablename__ = "slurm_orders"
-    __table_args__ = (partial_index("ix_slurm_orders_open", "open", "id"),)
-
-    id: int = serial()
-    kind: str
-    """`submit`, `cancel`, `hold`, `release`, `requeue`, `read` or `policy`."""
-    job_id: int | None = big(index=True)
-    body: dict[str, Any] = document()
-    open: bool
-    created_at: datetime = Field(index=True)
-    sent_at: datetime | None = None
-    """Of a submission: committed before each call of sbatch."""
-    absent_at: datetime | None = None
-    """When Slurm first showed that it does not have what was sent."""
-    number: int | None = big(default=None)
-    """Slurm's id, once that is known."""
-    error: str | None = None
-
-
 class PassRow(SQLModel, table=True):
     """One row: the scheduler's latest pass, and the outlook that it published."""
 
@@ -386,8 +330,6 @@ class PassRow(SQLModel, table=True):
     outlook: dict[str, Any] = document()
 
 
-slurm_jobs = table_of(SlurmJob)
-slurm_orders = table_of(SlurmOrder)
 last_pass = table_of(PassRow)
 shapes = table_of(ShapeRow)
 submissions = table_of(Submission)

@@ -21,6 +21,7 @@ from app.jobs.schemas import ResolvedJob
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.isolation import isolating
+from app.platform.records import quick
 
 _MAX_ORDERS = 1000
 _MAX_BYTES = 4 << 20
@@ -93,9 +94,9 @@ def orders_for(
 
 
 def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:
-    rows = tx.run_among(_DETAILS, attempt_ids).all()
+    rows = quick(tx.run_among(_DETAILS, attempt_ids).all())
     held = holdings.of_attempts(tx, attempt_ids, strict=True)
-    found = tx.run_among(_SUBMISSIONS, {row.submission_id for row in rows}).all()
+    found = quick(tx.run_among(_SUBMISSIONS, {row.submission_id for row in rows}).all())
     submitted = {row.id: row for row in found}
     asked = {row.id: _asked(row) for row in found}
     amended = {key: _asked(row) for key, row in lookup.amendments_of(tx, rows).items()}

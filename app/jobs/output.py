@@ -11,7 +11,8 @@ from app.identity.caller import Caller
 from app.inventory.agents import AgentCaller
 from app.inventory.slurm_link import SLURM
 from app.jobs import lookup, states
-from app.jobs.models import attempts, launches, slurm_jobs
+from app.jobs.models import attempts, launches
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.blobs import Blobs
 from app.platform.database import Tx
 from app.platform.errors import NotFound

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -18,6 +19,7 @@ from app.jobs.models import last_pass
 from app.platform.database import Record, Tx
 from app.platform.isolation import isolating
 
+_owner = lru_cache(maxsize=1 << 16)(Owner)  # one serves for all of a user's jobs
 _NUMBER = select(last_pass.c.outlook_number)
 _OUTLOOK = select(last_pass.c.outlook)
 
@@ -26,6 +28,10 @@ class Wait(NamedTuple):
     reason: str
     estimated_start: datetime | None
     turn: Turn
+
+
+def owner_of(job: Record) -> Owner:
+    return _owner(job.user, job.account, job.qos)
 
 
 def as_waiting(job: Record, shape: Shape, throttle: int | None) -> JobWaiting:
@@ -37,7 +43,7 @@ def as_waiting(job: Record, shape: Shape, throttle: int | None) -> JobWaiting:
         int(job.nice),
         not_before,
         Throttle(job.submission_id, int(throttle)) if throttle else None,
-        Owner(job.user, job.account, job.qos),
+        owner_of(job),
         max(job.eligible_at.timestamp(), not_before or 0),
         job.deadline and job.deadline.timestamp(),
         job.entered_at and job.entered_at.timestamp(),

@@ -35,7 +35,7 @@ def partitions_for(
             raise reading.refuse("partition", message)
     if not candidates:
         raise reading.refuse(
-            "partition", "This site has no partition yet. Ask an admin to add one."
+            "partition", "This site has no partition yet. An admin can add one in Settings."
         )
     fits: list[tuple[Partition, Fit]] = []
     for partition in candidates:

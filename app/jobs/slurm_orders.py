@@ -12,7 +12,7 @@ from app.inventory import slurm_link
 from app.inventory.slurm_link import SLURM
 from app.jobs import lookup, states
 from app.jobs.admission import ForSlurm
-from app.jobs.models import slurm_jobs, slurm_orders
+from app.jobs.slurm_models import slurm_jobs, slurm_orders
 from app.jobs.states import Move
 from app.platform.database import Record, Tx
 from app.platform.errors import Conflict

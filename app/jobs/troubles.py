@@ -11,7 +11,8 @@ from app.formats import units
 from app.identity.caller import Caller
 from app.identity.models import accounts
 from app.jobs import again, lookup, reasons, states, use
-from app.jobs.models import OWN_SOURCE, jobs, slurm_jobs, submissions
+from app.jobs.models import OWN_SOURCE, jobs, submissions
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.database import Record, Tx
 from app.platform.isolation import isolating, readable_rows
 

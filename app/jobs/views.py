@@ -16,7 +16,7 @@ from app.identity.models import accounts, users
 from app.inventory.slurm_link import SLURM
 from app.jobs import arrays, holdings, lookup, reasons, slurm_orders, states
 from app.jobs.environment import task_count
-from app.jobs.models import OWN_SOURCE, attempts, job_events, jobs, slurm_jobs, submissions
+from app.jobs.models import OWN_SOURCE, attempts, job_events, jobs, submissions
 from app.jobs.schemas import (
     PRIVATE_FIELDS,
     AllocationView,
@@ -25,12 +25,14 @@ from app.jobs.schemas import (
     JobFilter,
     JobView,
 )
+from app.jobs.slurm_models import slurm_jobs
 from app.platform import counters
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.errors import NotFound
 from app.platform.isolation import isolating, readable_rows
 from app.platform.recent import is_large, recent
+from app.platform.records import quick
 from app.platform.schemas import Page, number_cursor, page_of
 
 _JOBS = (
@@ -49,6 +51,7 @@ _JOBS = (
 )
 ROW_COLUMNS = tuple(_JOBS.selected_columns.keys())
 _BY_ID = _JOBS.where(among(jobs.c.id))
+_NEWEST_FIRST = _BY_ID.order_by(jobs.c.id.desc())
 _ASKED = select(*submissions.c["id", "resolved", "warnings", "throttle", "synthetic"]).where(
     among(submissions.c.id)
 )
@@ -95,7 +98,7 @@ def list_jobs(
         newest = newest.where(jobs.c.id < number_cursor(cursor))
     # The ids come first: given several states, SQLite would join all their jobs before it sorted.
     ids, following = page_of(tx.run(newest.limit(limit + 1)).scalars().all(), limit, int)
-    rows = readable_rows(tx, _BY_ID.order_by(jobs.c.id.desc()).params(among=ids), jobs.c.id)
+    rows = quick(readable_rows(tx, _NEWEST_FIRST.params(among=ids), jobs.c.id))
     return Page(items=views_of(tx, rows, {row.id: caller for row in rows}), next=following)
 
 
@@ -106,8 +109,8 @@ def list_folded(
     before = number_cursor(cursor) if cursor else None
     newest = arrays.newest_of_each(tx, _listed(tx, chosen), limit + 1, before)
     firsts, following = page_of(list(newest), limit, lambda first_id: first_id)
-    query = _JOBS.where(jobs.c.id.in_([newest[each] for each in firsts]))
-    rows = readable_rows(tx, query.order_by(jobs.c.id.desc()), jobs.c.id)
+    query = _NEWEST_FIRST.params(among=[newest[each] for each in firsts])
+    rows = quick(readable_rows(tx, query, jobs.c.id))
     items = views_of(tx, rows, {row.id: caller for row in rows})
     count_tasks(tx, items)
     return Page(items=items, next=following)
@@ -251,7 +254,7 @@ def _whole_views(
 ) -> list[JobView]:
     just_stored = asked is not None
     if asked is None:
-        found = tx.run_among(_ASKED, {row.submission_id for row in rows})
+        found = quick(tx.run_among(_ASKED, {row.submission_id for row in rows}).all())
         asked = {each.id: each for each in found}
     placed = [row.attempt_id for row in rows if row.attempt_id and row.state not in states.WAITING]
     held = holdings.of_attempts(tx, placed)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, func, select
 
 from app.inventory.slurm_link import SLURM
-from app.jobs.models import job_events, jobs, slurm_jobs
+from app.jobs.models import job_events, jobs
+from app.jobs.slurm_models import slurm_jobs
 from app.notifications.models import LOCK, marks
 from app.platform.bulk import among
 from app.platform.database import Tx

@@ -109,6 +109,16 @@ class Tx(Session):
         """Runs a statement that has a `bulk.among` term."""
         return self.run(statement, {"among": list(among), **values})
 
+    def run_grouped(self, query: Executable) -> Sequence[Record]:
+        """Sums many rows into few. Given several keys, PostgreSQL expects as many groups as rows,
+        and would sort them all."""
+        if self.on_sqlite:
+            return self.run(query).all()
+        self._run_bulk("SET LOCAL enable_sort = off", None)
+        rows = self.run(query).all()
+        self._run_bulk("SET LOCAL enable_sort TO DEFAULT", None)
+        return rows
+
     def insert_all(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows and self._put_off is not None:
             self._put_off.append((table, rows))

@@ -45,18 +45,18 @@ def is_large(tx: Tx) -> bool:
     return counters.current(tx, "job") >= LARGE_SITE_JOBS
 
 
-def recent(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float = OLDEST_S) -> Item:
+def recent(tx: Tx, key: Hashable, build: Callable[[Tx], Item]) -> Item:
     """What `build` gives now, on a small site or in a write, and otherwise what it gave at most
-    `oldest_s` ago. None outlasts a change to the site, such as a new price or a drained node.
+    `OLDEST_S` ago. None outlasts a change to the site, such as a new price or a drained node.
 
     `build` must read only from the transaction that it is handed. Never change the item.
     """
     if tx.reopen is None or not is_large(tx):
         return build(tx)
-    return tx.once(("recent", key), lambda: _shared(tx, key, build, oldest_s))
+    return tx.once(("recent", key), lambda: _shared(tx, key, build))
 
 
-def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float) -> Item:
+def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item]) -> Item:
     shelf: _Shelf = tx.memo.get(__name__) or tx.memo.setdefault(__name__, _Shelf())
     basis, reopen = counters.site_revisions(tx), tx.reopen
     assert reopen
@@ -68,7 +68,7 @@ def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float)
     def renew() -> None:
         try:
             with reopen() as snapshot:
-                _build(snapshot, shelf, key, build, basis, oldest_s)
+                _build(snapshot, shelf, key, build, basis)
         except Exception:  # the next request meets the fault itself, and answers for it
             shelf.kept.pop(key, None)
             log.debug("Cannot renew %r", key, exc_info=True)
@@ -78,7 +78,7 @@ def _shared(tx: Tx, key: Hashable, build: Callable[[Tx], Item], oldest_s: float)
     if (kept := usable()) is None:
         with shelf.building.setdefault(key, threading.Lock()):
             try:
-                kept = usable() or _build(tx, shelf, key, build, basis, oldest_s)
+                kept = usable() or _build(tx, shelf, key, build, basis)
             finally:
                 shelf.building.pop(key, None)
     elif time.monotonic() >= kept.renew_at and key not in shelf.renewing:
@@ -94,7 +94,6 @@ def _build(
     key: Hashable,
     build: Callable[[Tx], Any],
     basis: list[int],
-    oldest_s: float,
 ) -> _Kept:
     """`basis` is the request's, since `build` may hold what that read, such as a PI's accounts."""
     began = time.monotonic()
@@ -104,9 +103,9 @@ def _build(
     finally:
         tx.reopen = reopen
     cost_s = time.monotonic() - began
-    fresh_s = min(cost_s * _COSTS_BEFORE_RENEWAL, oldest_s * 2 / 3)
+    fresh_s = min(cost_s * _COSTS_BEFORE_RENEWAL, OLDEST_S * 2 / 3)
     # One that took longer than that must still serve the requests that waited for it.
-    kept = _Kept(item, basis, began + fresh_s, began + max(oldest_s, cost_s + _LEAST_LIFE_S))
+    kept = _Kept(item, basis, began + fresh_s, began + max(OLDEST_S, cost_s + _LEAST_LIFE_S))
     for other, each in list(shelf.kept.items()):
         if each.good_until < began:
             shelf.kept.pop(other, None)

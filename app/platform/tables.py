@@ -44,5 +44,10 @@ def partial_index(name: str, flag: str, *columns: str, unique: bool = False) -> 
     )
 
 
+def index_where_set(name: str, of: str) -> Index:
+    is_set = column(of).is_not(None)
+    return Index(name, of, sqlite_where=is_set, postgresql_where=is_set)
+
+
 def table_of(model: type[SQLModel]) -> Table:
     return SQLModel.metadata.tables[str(model.__tablename__)]

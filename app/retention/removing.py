@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import bindparam, delete, func, select, update
 
 from app.jobs import output
-from app.jobs.models import attempts, job_events, jobs, samples, slurm_jobs
+from app.jobs.models import attempts, job_events, jobs, samples
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
 from app.platform.runtime import Runtime

@@ -10,7 +10,8 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from app.jobs.models import jobs, slurm_jobs
+from app.jobs.models import jobs
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.database import Record, Tx
 from app.platform.runtime import Runtime
 from app.retention import removing, settings

@@ -18,13 +18,14 @@ from app.jobs.states import Move
 from app.platform import counters
 from app.platform.bulk import among
 from app.platform.database import Record, Tx
+from app.platform.records import quick
 from app.platform.wakeups import agent_topic
 from app.policy import versions
 from app.scheduling import notices
 
-_JOBS = select(*jobs.c["id", "shape_key", "attempt_count", "state", "account_id", "qos"]).where(
-    among(jobs.c.id)
-)
+_JOBS = select(
+    *jobs.c["id", "shape_key", "attempt_count", "state", "user_id", "account_id", "qos"]
+).where(among(jobs.c.id))
 _PARTIES = select(*jobs.c["id", "label", "state", "attempt_id"]).where(among(jobs.c.id))
 _NOT_ADMINS = (
     select(jobs.c.id)
@@ -36,7 +37,7 @@ _NOT_ADMINS = (
 def apply_starts(tx: Tx, starts: Sequence[Start], urgent: Mapping[int, Grant] = {}) -> list[Start]:
     """Commits each start that still fits, whole or not at all, and returns those."""
     tx.lock(nodes.QUEUE_LOCK)
-    rows = tx.run_among(_JOBS, [start.job_id for start in starts]).all()
+    rows = quick(tx.run_among(_JOBS, [start.job_id for start in starts]).all())
     # The state is checked here and not in SQL, where it would tempt a scan of the whole queue.
     pending = {row.id: row for row in rows if row.state == "pending"}
     hosts = nodes.find_all(tx, {each.node for start in starts for each in start.allocations})
@@ -161,6 +162,7 @@ def _record(
                 "agent_id": first.agent_id,
                 "revision": revision,
                 "live": True,
+                "user_id": job.user_id,
                 "account_id": job.account_id,
                 "qos": job.qos,
                 "partition": start.partition,

@@ -1,5 +1,6 @@
 """Turns rows into the changes that the engine takes."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import select
@@ -16,7 +17,7 @@ from app.engine.changes import (
     ReservationsSet,
     ScoresSet,
 )
-from app.engine.model import NO_END, Allocation, Owner, Shape
+from app.engine.model import NO_END, Allocation, Shape
 from app.identity import standing
 from app.identity.models import accounts, users
 from app.inventory import catalog
@@ -25,6 +26,7 @@ from app.jobs.models import OWN_SOURCE, attempts, jobs, submissions
 from app.platform.bulk import among
 from app.platform.database import Record, Tx, chunks
 from app.platform.isolation import isolating
+from app.platform.records import quick
 from app.policy import grants
 from app.switching import plans
 
@@ -75,7 +77,7 @@ def scores(tx: Tx) -> ScoresSet:
 
 def changed(tx: Tx, node_ids: Iterable[int] | None, job_ids: Iterable[int]) -> Iterator[Change]:
     def read(ids: Sequence[int]) -> list[Change]:
-        return list(_job_changes(tx, tx.run_among(_JOBS, ids).all()))
+        return list(_job_changes(tx, quick(tx.run_among(_JOBS, ids).all())))
 
     yield from plans.with_switches(tx, catalog.node_changes(tx, node_ids))
     for some in chunks(sorted(job_ids)):
@@ -129,8 +131,8 @@ def _running(row: Record, shape: Shape, held: Sequence[Allocation]) -> JobRunnin
         row.id,
         tuple(held),
         row.submission_id if row.throttle else None,
-        Owner(row.user, row.account, row.qos),
-        row.partition,
+        reasons.owner_of(row),
+        sys.intern(row.partition),
         ends_at=min(ends_at, row.stop_by.timestamp()) if row.stop_by else ends_at,
         saved_at=row.checkpoint_at.timestamp() if row.checkpoint_at else placed_at,
         licenses=shape.licenses,

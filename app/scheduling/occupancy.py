@@ -129,7 +129,9 @@ def narrowed(query: Select[Any], chosen: NodeFilter) -> Select[Any]:
     else:
         query = query.where(nodes.c.service != "retired")
     if chosen.state == "idle":
-        query = query.where(~select(allocations.c.node_id).where(*_HERE).correlate(nodes).exists())
+        is_held = select(allocations.c.node_id).where(*_HERE).correlate(nodes).exists()
+        # With `NOT`, and statistics from a quiet hour, PostgreSQL reads them all for each node.
+        query = query.where(is_held.is_(False))
     if chosen.partition:
         members = select(partition_nodes.c.node_id).join(partitions)
         query = query.where(nodes.c.id.in_(members.where(partitions.c.name == chosen.partition)))

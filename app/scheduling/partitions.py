@@ -9,7 +9,7 @@ from sqlalchemy import Text, cast, func, select
 
 from app.engine.model import Account, Node
 from app.engine.rules import ORDINARY, Policy
-from app.formats import hostlist, units
+from app.formats import units
 from app.identity import standing
 from app.identity.caller import Caller
 from app.inventory import catalog
@@ -35,15 +35,18 @@ _UNUSABLE = {
 # Counted by their commas, since the JSON functions fail the whole query over one damaged list.
 _LISTED = cast(allocations.c.gpu_indexes, Text)
 _GPUS = func.length(_LISTED) - func.length(func.replace(_LISTED, ",", "")) + 1
-_HELD = (
+_BY_NODE = (
     select(
-        nodes.c.name,
-        func.sum(allocations.c.millicpus),
-        func.sum(_GPUS).filter(nodes.c.gpus > 0, _LISTED != "[]"),
+        allocations.c.node_id,
+        func.sum(allocations.c.millicpus).label("millicpus"),
+        func.sum(_GPUS).filter(_LISTED != "[]").label("gpus"),
     )
-    .join_from(nodes, allocations)
     .where(allocations.c.live)
-    .group_by(nodes.c.id)
+    .group_by(allocations.c.node_id)
+    .subquery()
+)
+_HELD = select(nodes.c.name, *_BY_NODE.c["millicpus", "gpus"]).join_from(
+    _BY_NODE, nodes, nodes.c.id == _BY_NODE.c.node_id
 )
 
 
@@ -130,7 +133,7 @@ def _members(site: Catalog, name: str) -> tuple[list[Node], dict[str, Any]]:
             gpus[node.gpu_type or "gpu"] += node.gpus
         is_slurms = site.partitions[name].manager == "slurm"
         sizes = {
-            "nodes": hostlist.fold(node.name for node in members),
+            "nodes": partition_service.folded_members(site, name),
             "node_count": len(members),
             "mock": not is_slurms and {node.mock for node in members} == {True},
             "permitted": any(not node.local for node in members),

@@ -1,5 +1,6 @@
 """The engine's state as an API process sees it, for questions that only a pass can answer."""
 
+import threading
 import time
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _COSTS_KEPT = 10
 _VERSION = select(
     select(last_pass.c.number).scalar_subquery(), func.count(), func.max(changes.c.id)
 ).select_from(changes)
+_reading = threading.Lock()
 
 
 class _Kept(NamedTuple):
@@ -72,13 +74,21 @@ def read(tx: Tx) -> State:
 def _shared(tx: Tx) -> State:
     """It holds until the queue or the site changes. A large one outlasts changes to the queue for
     ten times as long as it took to read, so that reading takes a tenth of a process at most."""
-    began, basis = time.monotonic(), counters.site_revisions(tx)
-    version = tuple(tx.run(_VERSION).one())
-    kept: _Kept | None = tx.memo.get(__name__)
-    if kept and kept.basis == basis and (kept.version == version or began < kept.good_until):
-        return kept.state
-    fresh, now = read(tx), time.monotonic()
-    good_until = now + (now - began) * _COSTS_KEPT if fresh.size > _LARGE else 0
-    if tx.snapshot_reads is not None:  # a write may yet roll back
+    basis, version = counters.site_revisions(tx), tuple(tx.run(_VERSION).one())
+
+    def usable() -> State | None:
+        kept: _Kept | None = tx.memo.get(__name__)
+        holds = kept and (kept.version == version or time.monotonic() < kept.good_until)
+        return kept.state if kept and holds and kept.basis == basis else None
+
+    if tx.snapshot_reads is None:  # a write may yet roll back, and must not wait for a reader
+        return usable() or read(tx)
+    with _reading:  # or each of several requests would fill the memory with its own
+        if found := usable():
+            return found
+        tx.memo.pop(__name__, None)
+        began = time.monotonic()
+        fresh, now = read(tx), time.monotonic()
+        good_until = now + (now - began) * _COSTS_KEPT if fresh.size > _LARGE else 0
         tx.memo[__name__] = _Kept(fresh, basis, version, good_until)
     return fresh

@@ -7,7 +7,8 @@ from sqlalchemy import func, or_, select
 from app.formats.slurm_reasons import reason_of
 from app.inventory import slurm_link
 from app.jobs import lookup
-from app.jobs.models import jobs, slurm_jobs
+from app.jobs.models import jobs
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.database import Record, Tx
 from app.scheduling.schemas import PriorityTerm, Why
 

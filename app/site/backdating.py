@@ -11,7 +11,7 @@ from app.engine.booting.virtual import Rebooted
 from app.engine.model import total
 from app.engine.simulation import Job, Run
 from app.formats import hostlist, units
-from app.identity.models import Parentage, accounts
+from app.identity.models import Parentage, accounts, users
 from app.inventory import nodes as node_service
 from app.inventory.models import node_periods, nodes
 from app.jobs import lookup
@@ -98,6 +98,7 @@ class _Past:
         self._now_s, self._exit_codes = tx.now.timestamp(), exit_codes
         self._hosts = node_service.find_all(tx, tx.run(select(nodes.c.name)).scalars().all())
         self._labels: dict[int, str] = dict(tx.run(select(jobs.c.id, jobs.c.label)).all())
+        self._user_ids = dict(tx.run(select(users.c.name, users.c.id)).all())
         self._account_ids = dict(tx.run(select(accounts.c.name, accounts.c.id)).all())
         self.jobs: dict[int, Row] = {}
         self.attempts: list[Row] = []
@@ -111,6 +112,7 @@ class _Past:
         job |= {"attempt_id": attempt_id, "attempt_count": number}
         job |= {"state": "running", "started_at": start}
         attempt = _attempt(run, first) | {"id": attempt_id, "number": number, "live": live}
+        attempt |= {"user_id": self._user_ids[run.job.owner.user]}
         attempt |= {"account_id": self._account_ids[run.job.owner.account]}
         attempt |= {"revision": revision, "assigned_at": start, "started_at": start}
         self.attempts.append(attempt)

@@ -15,7 +15,7 @@ _JOBS_EACH, _READINGS = 8, 24
 
 def fill(tx: Tx) -> None:
     rows, seen = [], dict[int, int]()
-    query = select(attempts, jobs.c.user_id).join(jobs, jobs.c.attempt_id == attempts.c.id)
+    query = select(attempts).join(jobs, jobs.c.attempt_id == attempts.c.id)
     for row in tx.run(query.where(jobs.c.state == "completed").order_by(jobs.c.id.desc())):
         seen[row.user_id] = seen.get(row.user_id, 0) + 1
         if seen[row.user_id] <= _JOBS_EACH and row.ended_at > row.started_at:

@@ -13,6 +13,7 @@ _MODULES = (
     "app.inventory.models",
     "app.policy.models",
     "app.jobs.models",
+    "app.jobs.slurm_models",
     "app.accounting.models",
     "app.storage.models",
     "app.billing.models",

@@ -6,7 +6,7 @@ from typing import Any
 
 import tomli_w
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import Text, cast, func, select
 
 from app.directory import site_entries as people
 from app.directory.schemas import UserEntry
@@ -20,6 +20,7 @@ from app.inventory.models import nodes
 from app.inventory.schemas import NodeSpec, PartitionSpec, SiteSpec, SlurmSpec
 from app.job_templates import checking
 from app.job_templates import site_entries as templates
+from app.platform.bulk import among
 from app.platform.database import Tx
 from app.platform.errors import Refusal
 from app.policy import versions
@@ -27,6 +28,14 @@ from app.policy.schemas import Policy
 from app.site import sections
 from app.site.document import FILE_KEYS
 from app.software import site_entries as software
+
+# A large site has many nodes of each kind, for which one stands.
+_KINDS = (
+    select(func.min(nodes.c.id), func.aggregate_strings(nodes.c.name, ","))
+    .group_by(nodes.c.service, *(cast(nodes.c[name], Text) for name in NodeSpec.model_fields))
+    .order_by(func.min(nodes.c.sort_key))
+)
+_FIRSTS = select(nodes).where(among(nodes.c.id))
 
 
 @dataclass(frozen=True)
@@ -44,17 +53,14 @@ class Snapshot:
 
 
 def take_snapshot(tx: Tx) -> Snapshot:
-    columns = nodes.c["name", "service", *NodeSpec.model_fields]
-    node_rows = tx.run(select(*columns).order_by(nodes.c.sort_key)).all()
-    kinds = [repr(row[2:]) for row in node_rows]  # a large site has many nodes of each
-    specs = {
-        k: node_service.spec_of(r) for k, r in dict(zip(kinds, node_rows, strict=True)).items()
-    }
+    alike = {first: names.split(",") for first, names in tx.run_grouped(_KINDS)}
+    firsts = {row.id: row for row in tx.run_among(_FIRSTS, alike)}
+    specs = {first: node_service.spec_of(row) for first, row in firsts.items()}
     return Snapshot(
         site=SiteSpec.model_construct(**site.get_site(tx).model_dump()),
         slurm=slurm_link.spec_of(link) if (link := slurm_link.find(tx)) else None,
-        nodes={row.name: specs[kind] for kind, row in zip(kinds, node_rows, strict=True)},
-        retired={row.name for row in node_rows if row.service == "retired"},
+        nodes={name: specs[first] for first, names in alike.items() for name in names},
+        retired={name for r in firsts.values() if r.service == "retired" for name in alike[r.id]},
         partitions={spec.name: spec for spec in partitions.list_specs(tx)},
         users=people.list_users(tx),
         accounts=people.list_accounts(tx),

@@ -9,7 +9,8 @@ from app.formats import hostlist
 from app.formats.patterns import expand_pattern
 from app.jobs import output, states
 from app.jobs import slurm_orders as order_service
-from app.jobs.models import Attempt, slurm_jobs
+from app.jobs.models import Attempt
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.database import Record
 from app.platform.runtime import Runtime
 from app.slurm.commands import Commands, SlurmError

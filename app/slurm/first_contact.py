@@ -10,7 +10,7 @@ from app.formats.units import plural
 from app.identity.caller import OPERATOR
 from app.inventory import catalog, slurm_link
 from app.inventory.schemas import SlurmSpec
-from app.jobs.models import slurm_jobs
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.database import Tx
 from app.platform.errors import StartupError
 from app.platform.runtime import Runtime

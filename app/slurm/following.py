@@ -16,7 +16,8 @@ from app.inventory.nodes import QUEUE_LOCK
 from app.inventory.slurm_link import SLURM
 from app.jobs import slurm_orders as order_service
 from app.jobs import states
-from app.jobs.models import attempts, jobs, slurm_jobs, slurm_orders
+from app.jobs.models import attempts, jobs
+from app.jobs.slurm_models import slurm_jobs, slurm_orders
 from app.platform.bulk import among
 from app.platform.database import Database, Record, Tx
 from app.platform.isolation import isolating

@@ -18,7 +18,7 @@ from app.formats.slurm_jobs import Sighting
 from app.inventory import catalog, slurm_link
 from app.inventory.nodes import QUEUE_LOCK
 from app.inventory.slurm_link import SLURM
-from app.jobs.models import slurm_orders
+from app.jobs.slurm_models import slurm_orders
 from app.platform.database import Database, Record, Tx
 from app.platform.settings import Settings
 from app.slurm import asking, boosting, following, hardware, lending, settings_sync

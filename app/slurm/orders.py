@@ -12,7 +12,8 @@ from app.formats.errors import FormatError
 from app.identity.models import users
 from app.inventory import slurm_link
 from app.jobs import slurm_orders as order_service
-from app.jobs.models import jobs, slurm_jobs, slurm_orders
+from app.jobs.models import jobs
+from app.jobs.slurm_models import slurm_jobs, slurm_orders
 from app.platform.database import OUTAGES, Database, Record, Tx
 from app.platform.runtime import Runtime
 from app.slurm import copying, following, pushing

@@ -6,7 +6,7 @@ from app.identity import audit
 from app.identity.caller import Caller
 from app.inventory import slurm_link
 from app.jobs import slurm_orders as order_service
-from app.jobs.models import slurm_orders
+from app.jobs.slurm_models import slurm_orders
 from app.platform.database import Database, Record, Tx
 from app.platform.errors import Conflict
 from app.slurm import differences, settings_sync

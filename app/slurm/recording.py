@@ -9,7 +9,8 @@ from app.formats import hostlist
 from app.formats.slurm_jobs import Held
 from app.inventory import nodes as node_service
 from app.jobs import states
-from app.jobs.models import allocations, attempts, job_events, jobs, slurm_jobs, submissions
+from app.jobs.models import allocations, attempts, job_events, jobs, submissions
+from app.jobs.slurm_models import slurm_jobs
 from app.platform import counters, outbox
 from app.platform.bulk import among
 from app.platform.database import Tx

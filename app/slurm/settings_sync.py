@@ -7,7 +7,7 @@ from app.formats.slurm_conf import Line
 from app.inventory import catalog, slurm_link
 from app.inventory.nodes import QUEUE_LOCK
 from app.inventory.slurm_link import SLURM
-from app.jobs.models import slurm_jobs
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.database import Database, Tx
 from app.platform.errors import Refusal
 from app.platform.schemas import invalid

@@ -19,7 +19,8 @@ from app.inventory.nodes import QUEUE_LOCK
 from app.inventory.slurm_link import SLURM
 from app.jobs import slurm_orders as order_service
 from app.jobs import states
-from app.jobs.models import jobs, slurm_jobs, slurm_orders, submissions
+from app.jobs.models import jobs, submissions
+from app.jobs.slurm_models import slurm_jobs, slurm_orders
 from app.platform.database import Database, Record, Tx
 from app.slurm import asking, following, marks, tracking
 from app.slurm.commands import Commands, Outage, SlurmError

@@ -195,7 +195,7 @@ def _take_run(tracked: Tracked, news: Sighting, account_id: int, now: datetime) 
         _end(run, start, RESIZED)
         run = None
     if run is None:
-        tracked.runs.append(run := _new_run(news, start, account_id))
+        tracked.runs.append(run := _new_run(news, start, tracked.job["user_id"], account_id))
         tracked.events.append((start, "running", f"Started on {news.node_list[:_MAX_NAME]}."))
     elif run["outcome"] == VANISHED.outcome:
         run |= {"live": True, "ended_at": None, "outcome": None, "unsettled": True}
@@ -230,10 +230,10 @@ def _run_of(tracked: Tracked, news: Sighting, start: datetime) -> Row | None:
     return None
 
 
-def _new_run(news: Sighting, start: datetime, account_id: int) -> Row:
+def _new_run(news: Sighting, start: datetime, user_id: int, account_id: int) -> Row:
     held = news.held
     run: Row = {"revision": 0, "mock": False, "live": True, "unsettled": True}
-    run |= {"account_id": account_id, "qos": news.qos or DEFAULT_QOS}
+    run |= {"user_id": user_id, "account_id": account_id, "qos": news.qos or DEFAULT_QOS}
     run |= {"partition": news.partition.partition(",")[0], "emergency_id": marks.emergency_of(news)}
     run |= {"millicpus": (held.cpus or 0) * 1000, "memory_mb": held.memory_mb or 0}
     run |= {"gpus": held.gpus or 0, "gpu_type": held.gpu_type and held.gpu_type.lower()}

@@ -10,7 +10,7 @@ from app.identity.caller import Caller
 from app.inventory import catalog, slurm_link
 from app.inventory.models import nodes
 from app.inventory.slurm_link import SLURM
-from app.jobs.models import slurm_orders
+from app.jobs.slurm_models import slurm_orders
 from app.platform.database import Tx
 from app.slurm.schemas import Finding, Loan, ShareItem, SlurmStatus
 

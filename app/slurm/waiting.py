@@ -9,7 +9,8 @@ from app.inventory import catalog, slurm_link
 from app.inventory.nodes import QUEUE_LOCK
 from app.jobs import lookup
 from app.jobs import slurm_orders as order_service
-from app.jobs.models import job_events, jobs, slurm_orders, submissions
+from app.jobs.models import job_events, jobs, submissions
+from app.jobs.slurm_models import slurm_orders
 from app.platform.database import Record, Tx
 from app.slurm import views
 

@@ -1452,7 +1452,7 @@ def upgrade() -> None:
             postgresql_where=sa.text("submission_id IS NOT NULL"),
         )
         batch_op.create_index("ix_jobs_user_id_id", ["user_id", "id"], unique=False)
-        batch_op.create_index("ix_jobs_user_id_state", ["user_id", "state"], unique=False)
+        batch_op.create_index("ix_jobs_user_id_state_id", ["user_id", "state", "id"], unique=False)
         batch_op.create_index(
             "uq_jobs_outside",
             ["label", "source", "submitted_at"],
@@ -1496,6 +1496,7 @@ def upgrade() -> None:
         sa.Column("token_digest", sa.String(), nullable=True),
         sa.Column("spread", sa.Boolean(), nullable=True),
         sa.Column("ending", sa.JSON(), nullable=True),
+        sa.Column("user_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column(
             "account_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False
         ),

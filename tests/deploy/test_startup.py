@@ -3,7 +3,10 @@
 import os
 import socket
 from contextlib import closing
+from pathlib import Path
 
+import httpx
+import psutil
 import psycopg
 import pytest
 import redis.connection
@@ -16,6 +19,7 @@ from app.platform.runtime import open_runtime
 from app.platform.settings import load_settings
 from tests.support.production import Production
 from tests.support.servers import free_port
+from tests.support.waiting import until
 
 SECRET = "hunter2"
 COMMANDS = {
@@ -133,6 +137,27 @@ def test_a_port_in_use_is_named(site):
         port = taken.getsockname()[1]
         assert "already in use" in complaint(site, "fairgate serve", LISTEN=f"127.0.0.1:{port}")
         assert "already in use" in complaint(site, f"fairgate up --port {port}")
+
+
+@pytest.mark.long
+def test_each_api_process_takes_its_own_share_of_connections(site):
+    site.run("fairgate", "migrate")
+    parent = psutil.Process(site.add("api", ["fairgate", "serve"]).process.pid)
+
+    def listeners():
+        return {
+            child: Path(f"/proc/{child.pid}/fd/{each.fd}").readlink()
+            for child in parent.children()
+            for each in child.net_connections()
+            if each.status == psutil.CONN_LISTEN
+        }
+
+    until(lambda: len(set(listeners().values())) == 2, "two sockets", timeout_s=120)
+    assert "already in use" in complaint(site, "fairgate serve")
+    victim, _ = listeners()
+    victim.kill()
+    until(lambda: not victim.is_running(), "its parent to notice")
+    assert {httpx.get(f"{site.url}/livez", trust_env=False).status_code for _ in range(9)} == {200}
 
 
 @pytest.mark.long

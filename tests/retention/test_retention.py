@@ -6,7 +6,8 @@ import pytest
 from sqlalchemy import event, select
 
 from app.jobs import output
-from app.jobs.models import attempts, job_events, samples, slurm_jobs
+from app.jobs.models import attempts, job_events, samples
+from app.jobs.slurm_models import slurm_jobs
 from app.platform.blobs import Blobs
 from app.protocol import Reading
 from app.retention import removing, task

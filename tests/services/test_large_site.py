@@ -2,6 +2,7 @@
 
 import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -195,6 +196,30 @@ def test_pages_run_a_pass_only_when_asked(cluster, monkeypatch):
     assert "It would wait its turn" in words(
         visitor.post("/jobs/new", script="true", partition="cpu", preview="timed")
     )
+
+
+def test_requests_that_come_together_read_the_queue_once(cluster, monkeypatch):
+    arrived, read, reads = threading.Barrier(3), scene.read, []
+
+    class Turn:
+        lock = threading.Lock()
+
+        def __enter__(self):
+            arrived.wait(30)
+            self.lock.acquire()
+
+        def __exit__(self, *_):
+            self.lock.release()
+
+    def ask(_):
+        with cluster.database.read() as tx:
+            return scene.state(tx)
+
+    monkeypatch.setattr(scene, "_reading", Turn())
+    monkeypatch.setattr(scene, "read", lambda tx: reads.append(read(tx)) or reads[-1])
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(ask, range(3)))
+    assert [*map(id, found)] == [*map(id, reads)] * 3
 
 
 def test_a_change_to_the_site_does_not_read_the_jobs_again(cluster, monkeypatch):

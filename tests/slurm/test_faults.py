@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from app.jobs.models import slurm_orders
+from app.jobs.slurm_models import slurm_orders
 from app.slurm import following, marks, submitting, waiting
 from tests.pages.visitors import Visitor
 from tests.slurm.attached import number

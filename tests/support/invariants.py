@@ -39,6 +39,8 @@ def check_invariants(database, *, steady_clock=True, from_job_id=1):
         }
         audit = auditing.verify(tx, OPERATOR)
         ratios = _overcommit_ratios(tx)
+    owners = {job.id: job.user_id for job in every[jobs]}
+    assert [each.id for each in every[attempts] if each.user_id != owners[each.job_id]] == []
     # Imported history has no events or allocations. `verify` holds its ledger to its runs.
     own = {job.id for job in every[jobs] if job.source == OWN_SOURCE}
     mirrored = [job for job in every[jobs] if job.source == "slurm"]
