@@ -45,6 +45,12 @@ def pytest_xdist_make_scheduler(config, log):
     return sharing.FromBothEnds(config, log) if config.getoption("dist") == "loadgroup" else None
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    if hasattr(item.config, "workerinput"):  # where the tests that share one come together
+        sharing.end_finished_sites(item, nextitem)
+
+
 def pytest_collection_finish():
     collector.settle()
 

@@ -56,7 +56,8 @@ def test_the_rest_of_the_queue_runs_on_and_the_silent_node_s_jobs_are_requeued(s
 def stack(tmp_path):
     with Stack() as stack:
         site = SITE.format(local="false")
-        stack.start("sqlite", tmp_path, site, node_silence_s=SILENCE_S, node_grace_s=GRACE_S)
+        settings = {"node_silence_s": SILENCE_S, "node_grace_s": GRACE_S, "api_processes": 1}
+        stack.start("sqlite", tmp_path, site, **settings)
         stack.site.add_agent("mock", "m[1-4]", "--mock")
         stack.add_real_agent("real", "r1")
         stack.wait_for_nodes()

@@ -38,7 +38,8 @@ members = ["admin"]
 def stack(tmp_path_factory):
     with Stack() as stack:
         folder = tmp_path_factory.mktemp("stack")
-        stack.start("postgresql", folder, SITE, node_silence_s=3, node_grace_s=GRACE_S)
+        settings = {"node_silence_s": 3, "node_grace_s": GRACE_S, "api_processes": 1}
+        stack.start("postgresql", folder, SITE, **settings)
         for name in ("n1", "n2"):
             stack.add_real_agent(name, name)
         stack.wait_for_nodes()

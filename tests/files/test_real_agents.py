@@ -155,8 +155,10 @@ def test_the_command_moves_files_both_ways(real, tmp_path):
     assert "there already" in shell.fails("results", job["id"], "--to", "got")
 
 
-def test_a_browser_uploads_chooses_submits_and_views_a_result(real):
-    large = {"name": "large.bin", "mimeType": "text/plain", "buffer": os.urandom(9 << 20)}
+def test_a_browser_uploads_chooses_submits_and_views_a_result(real, tmp_path):
+    large, twin = tmp_path / "large.bin", tmp_path / "twin.bin"
+    large.write_bytes(os.urandom(9 << 20))
+    shutil.copy(large, twin)
     complaints = []
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright, real.node():
@@ -171,7 +173,7 @@ def test_a_browser_uploads_chooses_submits_and_views_a_result(real):
         page.locator("#field-file").set_input_files(large)
         page.get_by_role("button", name="Upload").click()
         expect(page.get_by_role("link", name="large.bin", exact=True)).to_be_visible()
-        assert (real.home / "project/large.bin").read_bytes() == large["buffer"]
+        assert (real.home / "project/large.bin").read_bytes() == large.read_bytes()
 
         page.goto("/jobs/new")
         page.locator("#field-script").fill("cmp large.bin twin.bin && echo the same >verdict.txt")
@@ -179,7 +181,7 @@ def test_a_browser_uploads_chooses_submits_and_views_a_result(real):
         page.get_by_role("dialog").get_by_role("link", name="project").click()
         page.get_by_label("Choose large.bin").click()
         page.keyboard.press("Escape")
-        page.locator("#submit-files [type=file]").set_input_files(large | {"name": "twin.bin"})
+        page.locator("#submit-files [type=file]").set_input_files(twin)
         expect(page.locator("#submit-files")).to_contain_text("Uploaded.")
         page.get_by_role("button", name="Submit job").click()
         page.get_by_role("link", name="verdict.txt", exact=True).click()

@@ -91,7 +91,9 @@ def test_in_production_only_the_slurm_queues_worker_needs_slurm(slurm, postgres)
     folder = slurm.folder / slurm.worker / "production"
     with (
         closing(Redis()) as redis,
-        closing(Production(folder, postgres.new_database(), redis.url, user=worker)) as site,
+        closing(
+            Production(folder, postgres.new_database(), redis.url, user=worker, api_processes=1)
+        ) as site,
     ):
         site.init('[slurm]\ndiscover = true\nallow = ["jobs"]')
         site.start()

@@ -59,7 +59,7 @@ def new_site(postgres, tmp_path):
     """After `fairgate init`, with beat and each worker in a process of its own."""
     with (
         closing(Redis()) as redis,
-        closing(Production(tmp_path, postgres.new_database(), redis.url)) as site,
+        closing(Production(tmp_path, postgres.new_database(), redis.url, api_processes=1)) as site,
     ):
         site.run("fairgate", "init")
         site.admin = Rest(site.http, (site.data / "admin.token").read_text().strip())

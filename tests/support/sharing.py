@@ -28,6 +28,14 @@ def put_slow_first(items):
     items.sort(key=lambda item: (not _shared_fixtures(item), not _is_slow(item)))
 
 
+def end_finished_sites(item, following):
+    """A folder's site would otherwise idle, at some cost, until the session ends."""
+    wanted = following._fixtureinfo.name2fixturedefs if following else {}
+    for name, (*_, fixture) in item._fixtureinfo.name2fixturedefs.items():
+        if fixture.scope == "session" and fixture.params and fixture not in wanted.get(name, ()):
+            fixture.finish(item._request)
+
+
 def _shared_fixtures(item):
     """Names them. Every worker needs the session's plain fixtures anyway, so those do not count."""
     indices = item.callspec.indices if hasattr(item, "callspec") else {}
