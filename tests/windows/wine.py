@@ -44,7 +44,9 @@ class Wine:
             "LANG": "C.UTF-8",
             "WINEPREFIX": str(self.prefix),
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=d",  # so it downloads nothing
+            # So it downloads nothing. And each `stat` would ask the mount manager for the volume's
+            # serial number, which doubles the cost of starting Python.
+            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe,mountmgr.sys=d",
             "PYTHONPATH": f"{windows_path(ROOT)};{windows_path(INSTALLED / 'packages')}",
             "PYTHONIOENCODING": "utf-8",
         }
