@@ -3,6 +3,7 @@
 import pytest
 from xdist.scheduler import LoadGroupScheduling
 
+_SLOWEST = "slurm"  # its tests share one Slurm, and so take one worker half the run
 _SLOW_FOLDERS = ("faults", "deploy", "embedded", "simulation")
 
 
@@ -25,7 +26,11 @@ def group(items):
 
 def put_slow_first(items):
     """So that the run ends with short tests, and no worker is left alone with a long one."""
-    items.sort(key=lambda item: (not _shared_fixtures(item), not _is_slow(item)))
+
+    def turn(item):
+        return item.path.parent.name != _SLOWEST, not _shared_fixtures(item), not _is_slow(item)
+
+    items.sort(key=turn)
 
 
 def end_finished_sites(item, following):
