@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -69,6 +70,7 @@ def main() -> None:
         f"load {os.getloadavg()[0]:.1f} at the start"
     )
     for name in names:
+        print(f"\n{name}, from {time.strftime('%H:%M')}", flush=True)
         if name in AS_ROOT and os.geteuid() != 0:
             print(f"{name} is skipped: it needs root.")
             continue

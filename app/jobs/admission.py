@@ -1,6 +1,6 @@
 """Decides whether a request becomes a job, and fills in what it left out. Stores nothing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from math import inf
 from typing import Any, NamedTuple
@@ -46,8 +46,7 @@ class ForSlurm(NamedTuple):
     output_folders: list[str]
 
 
-@dataclass(frozen=True)
-class Admitted:
+class Admitted(NamedTuple):
     caller: Caller
     account_id: int
     owner: Owner

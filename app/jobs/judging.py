@@ -4,7 +4,7 @@ which decide nothing, so one admission serves them all."""
 import hashlib
 import json
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -68,7 +68,7 @@ def judge(tx: Tx, submit: Submit, *, in_a_burst: bool = False) -> Admitted | Ref
         if name in (None, first.resolved.name):
             return first
         resolved = first.resolved.model_copy(update={"name": name})
-        return replace(first, resolved=resolved, options=first.options | {"name": name})
+        return first._replace(resolved=resolved, options=first.options | {"name": name})
 
     try:
         script = reading.script_of(submit.request)
@@ -78,7 +78,7 @@ def judge(tx: Tx, submit: Submit, *, in_a_burst: bool = False) -> Admitted | Ref
         admitted = once((alike, names), lambda: admit(script, alike))
     except Refusal as refusal:
         return refusal
-    return replace(admitted, script=script.text)
+    return admitted._replace(script=script.text)
 
 
 def _admitted_lately(tx: Tx) -> _Known:

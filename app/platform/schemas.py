@@ -75,6 +75,9 @@ class Input(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _plain(cls, value: Any, info: ValidationInfo) -> Any:
+        given = type(value)
+        if given is int or (given is str and not _UNSTORABLE.search(value)):
+            return value
         if isinstance(value, list | dict) and len(value) > _FEW_ITEMS:
             # Pydantic may check every item, and keep an error for each, before it counts them.
             most = _max_length(cls.model_fields[info.field_name or ""])

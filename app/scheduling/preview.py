@@ -30,7 +30,7 @@ def preview(tx: Tx, caller: Caller, request: JobRequest, *, timed: bool = True) 
     admitted = handover.admit(tx, caller, asked)
     turn, is_urgent = _turn(tx, admitted) if timed else (_UNTIMED, False)
     if _is_now(turn) and not (is_urgent or admitted.array):
-        admitted = replace(admitted, surcharge=None)
+        admitted = admitted._replace(surcharge=None)
     elsewhere = []
     own = [] if admitted.for_slurm or not timed else catalog.load(tx).partitions_of("fairgate")
     for name in islice((each.name for each in own), _MAX_PARTITIONS):

@@ -203,7 +203,7 @@ def _submit(tx: Tx, arrivals: Iterable[Arrival]) -> list[_Submitted]:
             tasks = each.tasks(admitted.resolved.array_size or 1)
             # A simulated node runs a job for the time that it is told the job requested.
             run_s = min(max(tasks)[0], admitted.shape.time_limit_s or HOUR_S)
-            judged.append((submit, replace(admitted, requested_time_s=run_s)))
+            judged.append((submit, admitted._replace(requested_time_s=run_s)))
             drawn.append((each, admitted, tasks))
     results = zip(submitting.store(tx, judged), drawn, strict=True)
     made = [_Submitted(first, *each) for first, each in results if isinstance(first, int)]
@@ -221,7 +221,7 @@ def _admit(tx: Tx, user: str, options: str) -> tuple[Submit, Admitted] | None:
     admitted = judging.judge(tx, submit)
     if isinstance(admitted, Refusal) or not admitted.resolved.mock:
         return None
-    return submit, replace(admitted, shape=replace(admitted.shape, may_use_local=False))
+    return submit, admitted._replace(shape=replace(admitted.shape, may_use_local=False))
 
 
 def _tasks(made: _Submitted) -> Iterable[tuple[Job, int]]:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-from anyio import to_thread
-
 from app.platform.database import OUTAGES
 
 Asked = TypeVar("Asked")
@@ -46,7 +44,7 @@ class Batcher(Generic[Asked, Answer]):
         while self._waiting:
             await self._linger()
             batch, self._waiting = self._waiting[:_MOST], self._waiting[_MOST:]
-            answers = await to_thread.run_sync(self._answer, [asked for asked, _ in batch])
+            answers = await asyncio.to_thread(self._answer, [asked for asked, _ in batch])
             self._expected = min(len(batch) + len(self._waiting), _MOST)
             for (_, future), answer in zip(batch, answers, strict=True):
                 if future.done():  # its request went away

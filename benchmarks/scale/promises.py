@@ -65,13 +65,14 @@ _REQUESTS: Sequence[dict[str, Any]] = (
 
 
 def check(sizes: Sequence[Size], databases: Sequence[str], keep: Path | None) -> Iterator[Figure]:
+    """At the largest of the sizes."""
+    size = max(sizes, key=lambda each: each.nodes)
     for database in databases:
-        for size in sizes:
-            limits = {"node_silence_s": SILENCE_S, "node_grace_s": GRACE_S}
-            with large_site(size, database, keep, **limits) as site:
-                site.start()
-                for figure in _endure(site):
-                    yield replace(figure, what=f"{database}, {size.name}: {figure.what}")
+        limits = {"node_silence_s": SILENCE_S, "node_grace_s": GRACE_S}
+        with large_site(size, database, keep, **limits) as site:
+            site.start()
+            for figure in _endure(site):
+                yield replace(figure, what=f"{database}, {size.name}: {figure.what}")
 
 
 def _endure(site: LargeSite) -> Iterator[Figure]:
