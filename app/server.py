@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from types import FrameType
 from typing import Any
@@ -32,7 +33,7 @@ from app.platform.resources import STATIC
 from app.platform.runtime import Runtime, open_runtime
 from app.platform.settings import load_settings
 from app.scheduling import silence
-from app.web import problems
+from app.web import problems, revocation
 from app.web.context import Context
 from app.web.guard import Guard
 
@@ -76,7 +77,7 @@ def create_app(runtime: Runtime) -> FastAPI:
 
 def served(app: FastAPI) -> Guard:
     """The application as the network sees it."""
-    return Guard(ExpressLane(app, lambda: app.state.context))
+    return Guard(ExpressLane(partial(revocation.serve, app), lambda: app.state.context))
 
 
 def application() -> Guard:

@@ -8,7 +8,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app import protocol
 from app.platform.errors import Invalid, Refusal
-from app.web import revocation
 from app.web.problems import MAX_BODY_BYTES, problem_response, too_large
 
 MAX_URL_BYTES = 8192
@@ -47,7 +46,7 @@ class Guard:
 
         refusal = _refusal(scope)
         app = problem_response(refusal) if refusal else self._app
-        return await revocation.serve(app, scope, receive, send_with_headers)
+        return await app(scope, receive, send_with_headers)
 
 
 def _log_request(scope: Scope, status: int, seconds: float) -> None:

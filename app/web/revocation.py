@@ -21,6 +21,8 @@ def recheck_with(request: Request, still_allowed: Callable[[], Awaitable[object]
 
 async def serve(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """A write is stopped only while its body arrives. Later it has happened, and is answered."""
+    if scope["type"] != "http":
+        return await app(scope, receive, send)
     state = scope.setdefault("state", {})
     reading = scope["method"] == "GET"
     checked_at = time.monotonic()
@@ -59,6 +61,7 @@ async def serve(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> Non
     # An answer that has begun is left unfinished, so that nobody takes it for whole.
     if ended and not started:
         await problem_response(_refusal())(scope, receive, send)
+    return None
 
 
 def _refusal() -> Unauthenticated:

@@ -3,7 +3,7 @@
 import random
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -30,13 +30,14 @@ class Measure(NamedTuple):
     what: str
     unit: str
     """Fewer `ms` are better, and more of anything else."""
-    lead: int
+    lead: int | None
     """How many times as fast as Slurm's best way Fairgate is meant to be."""
 
 
 _START = Measure("submit to start, median", "ms", 3)
 _JOBS = Measure("real jobs, end to end", "a second", 2)
-_SUBMIT = Measure("submissions", "a second", 2)
+_ROUND = Measure("submissions, one round", "a second", None)
+_SUBMIT = Measure("submissions, median of the rounds", "a second", 2)
 _PAGES = {by: Measure(f"first page by {by}, median", "ms", 20) for by in ("partition", "user")}
 
 Result = tuple[Measure, str, float]
@@ -52,34 +53,49 @@ def compare(
         homes = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         homes.chmod(0o755)
         users = [stack.enter_context(unix_user(homes, prefix)) for prefix in ("fga", "fgb")]
-        for name in (each for each in SIDES if each in sides):
-            start = partial(slurm if name == SLURM else partial(fairgate, name), users, sizes)
-            for measure, way, value in _results(start, rows, users, sizes):
-                yield Figure(f"{name}: {measure.what}{way and f', by {way}'}", value, measure.unit)
-                speed = 1 / value if measure.unit == "ms" else value
-                if name == SLURM:
-                    slurms[measure] = max(speed, slurms.get(measure, 0))
-                elif measure in slurms:
-                    lead = speed / slurms[measure]
-                    yield Figure("  As fast as Slurm", lead, "times", at_least=measure.lead)
+        starts: dict[str, Open] = {
+            name: partial(slurm if name == SLURM else partial(fairgate, name), users, sizes)
+            for name in SIDES
+            if name in sides
+        }
+        for name, (measure, way, value) in _results(starts, rows, users, sizes):
+            yield Figure(f"{name}: {measure.what}{way and f', by {way}'}", value, measure.unit)
+            speed = 1 / value if measure.unit == "ms" else value
+            if name == SLURM:
+                slurms[measure] = max(speed, slurms.get(measure, 0))
+            elif measure in slurms and measure.lead:
+                lead = speed / slurms[measure]
+                yield Figure("  As fast as Slurm", lead, "times", at_least=measure.lead)
 
 
 def _results(
-    start: Open, rows: Collection[str], users: Sequence[User], sizes: Sizes
-) -> Iterator[Result]:
-    if "start" in rows or "jobs" in rows:
+    starts: Mapping[str, Open], rows: Collection[str], users: Sequence[User], sizes: Sizes
+) -> Iterator[tuple[str, Result]]:
+    for name, start in starts.items() if "start" in rows or "jobs" in rows else ():
         with start() as side:
-            _run_to_the_end(side, side.ways["REST"], [Job(users[0], "true")] * sizes.nodes)
-            for way, submit in side.ways.items() if "start" in rows else ():
-                delays_s = [_start_delay_s(side, submit, users[0]) for _ in range(sizes.starts)]
-                yield _START, way, median(delays_s) * 1000
-            for way, submit in side.ways.items() if "jobs" in rows else ():
-                jobs = [Job(users[0], "true")] * sizes.jobs
-                yield _JOBS, way, len(jobs) / _run_to_the_end(side, submit, jobs)
-    # A new site, because the ended jobs that Slurm keeps in memory would slow its submissions.
-    if "submit" in rows or "page" in rows:
-        with start() as side:
-            yield from _queue_up(side, users, sizes, with_pages="page" in rows)
+            yield from ((name, each) for each in _real_jobs(side, rows, users[0], sizes))
+    # A round takes seconds, and the machine's speed drifts, so the sides take turns. Each has a
+    # new site, because the jobs that Slurm keeps in memory would slow its submissions.
+    rates: dict[str, list[float]] = {name: [] for name in starts}
+    for left in reversed(range(sizes.rounds if "submit" in rows else "page" in rows)):
+        for name, start in starts.items():
+            with start() as side:
+                rates[name].append(_submission_rate(side, users[0], sizes))
+                yield name, (_ROUND, "", rates[name][-1])
+                if not left:
+                    yield name, (_SUBMIT, "", median(rates[name]))
+                if not left and "page" in rows:
+                    yield from ((name, each) for each in _first_pages(side, users, sizes))
+
+
+def _real_jobs(side: Side, rows: Collection[str], user: User, sizes: Sizes) -> Iterator[Result]:
+    _run_to_the_end(side, side.ways["REST"], [Job(user, "true")] * sizes.nodes)
+    for way, submit in side.ways.items() if "start" in rows else ():
+        delays_s = [_start_delay_s(side, submit, user) for _ in range(sizes.starts)]
+        yield _START, way, median(delays_s) * 1000
+    for way, submit in side.ways.items() if "jobs" in rows else ():
+        jobs = [Job(user, "true")] * sizes.jobs
+        yield _JOBS, way, len(jobs) / _run_to_the_end(side, submit, jobs)
 
 
 def _start_delay_s(side: Side, submit: Submit, user: User) -> float:
@@ -105,24 +121,23 @@ def _run_to_the_end(side: Side, submit: Submit, jobs: Sequence[Job]) -> float:
     return seconds
 
 
-def _queue_up(
-    side: Side, users: Sequence[User], sizes: Sizes, *, with_pages: bool
-) -> Iterator[Result]:
+def _submission_rate(side: Side, user: User, sizes: Sizes) -> float:
     submit = side.ways["REST"]
-    blockers = set(submit([Job(users[0], "sleep 3600", cpus=sizes.node_cpus)] * sizes.nodes))
+    blockers = set(submit([Job(user, "sleep 3600", cpus=sizes.node_cpus)] * sizes.nodes))
     until(lambda: side.ids("running") == blockers, "every node to be full")
-    jobs = [Job(users[0], f"./work {turn}") for turn in range(sizes.submissions)]
+    jobs = [Job(user, f"./work {turn}") for turn in range(sizes.submissions)]
     began = time.perf_counter()
     ids = submit(jobs)
     rate = len(ids) / (time.perf_counter() - began)
     _check(len(side.ids("pending").intersection(ids)) == len(ids), "Not every job is waiting.")
-    yield _SUBMIT, "REST", rate
-    if not with_pages:
-        return
+    return rate
+
+
+def _first_pages(side: Side, users: Sequence[User], sizes: Sizes) -> Iterator[Result]:
     # Of the rest, one in ten is the second user's, and another is for the second partition.
     rest = [
         Job(users[turn % 10 == 0], f"./work {turn}", PARTITIONS[turn % 10 == 5])
-        for turn in range(sizes.waiting - len(ids))
+        for turn in range(sizes.waiting - sizes.submissions)
     ]
     ids = side.fill(rest)
     _check(len(set(ids)) == len(rest), "Two jobs got one id.")

@@ -22,6 +22,7 @@ class Sizes(NamedTuple):
     starts: int = 15
     jobs: int = 1000
     submissions: int = 10_000
+    rounds: int = 3
     waiting: int = 100_000
 
     @property
