@@ -3,7 +3,9 @@
 import argparse
 import os
 import platform
+import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -69,20 +71,26 @@ def main() -> None:
         f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
         f"load {os.getloadavg()[0]:.1f} at the start"
     )
+    failed = []
     for name in names:
         print(f"\n{name}, from {time.strftime('%H:%M')}", flush=True)
         if name in AS_ROOT and os.geteuid() != 0:
             print(f"{name} is skipped: it needs root.")
             continue
-        if name in AT_SCALE:
-            figures = AT_SCALE[name](sizes, given.database or production.DATABASES, given.keep)
-        else:
-            figures = BENCHMARKS[name]()
         try:
+            if name in AT_SCALE:
+                figures = AT_SCALE[name](sizes, given.database or production.DATABASES, given.keep)
+            else:
+                figures = BENCHMARKS[name]()
             for figure in figures:
                 print(figure, flush=True)
         except pytest.skip.Exception as lack:  # of a program that the tests' servers look for
             print(f"The rest of {name} is skipped: it {lack}.")
+        except Exception:  # the others need not be lost with it
+            traceback.print_exc()
+            failed.append(name)
+    if failed:
+        sys.exit(f"These failed: {', '.join(failed)}.")
 
 
 main()

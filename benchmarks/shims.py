@@ -1,7 +1,4 @@
-"""How long each shim takes, from its start to its exit. With SLURM_CONF set, real Slurm too.
-
-That Slurm should be a throwaway: it is given held jobs, which are then cancelled.
-"""
+"""How long each shim takes, from its start to its exit. As root, a real Slurm's own too."""
 
 import os
 import re
@@ -18,6 +15,7 @@ from pathlib import Path
 from app.cli.shims.installing import write_all
 from benchmarks.figures import Figure
 from tests.support.live import LiveSite
+from tests.support.slurm import slurm_cluster
 
 ROUNDS = 30
 AIM_MS = 150
@@ -41,8 +39,10 @@ def start_up() -> Iterator[Figure]:
         shell = {"PATH": f"{folder}/bin", "FAIRGATE_URL": site.url}
         shell["FAIRGATE_TOKEN"] = site.admin.token
         ours = _medians_ms(_SLURM + _OTHERS, {**os.environ, **shell}, folder)
-        has_slurm = "SLURM_CONF" in os.environ and shutil.which("sbatch")
-        theirs = _medians_ms(_SLURM, os.environ, folder) if has_slurm else {}
+    theirs = {}
+    if os.geteuid() == 0 and shutil.which("slurmdbd"):
+        with tempfile.TemporaryDirectory() as folder, slurm_cluster() as slurm:
+            theirs = _medians_ms(_SLURM, slurm.environment, folder)
     for command, ms in ours.items():
         yield Figure(f"{command}, median", ms, "ms", at_most=AIM_MS)
         if command in theirs:

@@ -12,8 +12,10 @@ _SETTING = re.compile(r"""\s*+([A-Za-z][\w.]*+)\s*+[+]?=(?:\s++(?![\w.]++=))?("[
 _ASSOCIATION = re.compile(
     r"""(cluster|parent|account|user|qos)\s*+-\s*+('[^']*+'|"[^"]*+"|[^:\s]++)(.*)""", re.IGNORECASE
 )
+# It may hold quotes, but not the start of another, or each unclosed one would read the whole line.
+_QUOTED = r"""'(?:(?!=\s*+'\s*+[^:]).)*?'(?=\s*+(?::|$))"""
 _OPTION = re.compile(
-    r""":\s*+(\w++)\s*+[+]?=\s*+('.*?'(?=\s*(?::|$))|"[^"]*+"|(?>(?:gres/\w++:|:(?=\d)|[^:])*))"""
+    rf""":\s*+(\w++)\s*+[+]?=\s*+({_QUOTED}|"[^"]*+"|(?>(?:gres/\w++:|:(?=\d)|[^:])*))"""
 )
 _PASTED = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "\u00a0": " ", "\x1a": " "})  # noqa: RUF001
 _BLOCKS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname", "switchname")

@@ -7,8 +7,11 @@ from app.identity.models import AuditEntry
 from app.platform import counters
 from app.platform.database import Tx
 
-_ROUTINE = ("job.", "token.", "files.read", "user.sign_in_link")
-"""These may come many to a second, and change nothing about the site."""
+_ROUTINE = (
+    *("job.", "token.", "webhook.", "template.", "announcement.", "files.read", "trial.start"),
+    *("user.sign_in_link", "user.password", "user.link", "user.unlink", "dispute.raise"),
+)
+"""No total rests on what these change, and some come many to a second."""
 
 
 def record(tx: Tx, caller: Caller, action: str, subject: str, /, **detail: Any) -> None:

@@ -53,8 +53,13 @@ def values(tx: Tx) -> Mapping[str, int]:
 
 
 def site_revisions(tx: Tx) -> list[int]:
-    """They move with the accounts, the inventory and the policy, and with `revise_site`."""
-    return [current(tx, each) for each in ("accounts", "inventory", "policy", "site")]
+    """Those of `rule_revisions`, and one that moves with `revise_site`."""
+    return [*rule_revisions(tx), current(tx, "site")]
+
+
+def rule_revisions(tx: Tx) -> list[int]:
+    """They move with the accounts, the inventory and the policy."""
+    return [current(tx, each) for each in ("accounts", "inventory", "policy")]
 
 
 def revise_site(tx: Tx) -> None:

@@ -74,7 +74,7 @@ def read(tx: Tx) -> State:
 def _shared(tx: Tx) -> State:
     """It holds until the queue or the site changes. A large one outlasts changes to the queue for
     ten times as long as it took to read, so that reading takes a tenth of a process at most."""
-    basis, version = counters.site_revisions(tx), tuple(tx.run(_VERSION).one())
+    basis, version = counters.rule_revisions(tx), tuple(tx.run(_VERSION).one())
 
     def usable() -> State | None:
         kept: _Kept | None = tx.memo.get(__name__)

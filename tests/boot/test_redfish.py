@@ -140,7 +140,11 @@ def test_an_order_that_becomes_a_task_counts_as_taken_unless_the_task_fails(bmc,
 
 def test_a_document_can_come_by_a_task_and_a_failed_task_is_named(bmc):
     bmc.pages[SYSTEM] = bmc.pages["/reset"] = (202, {"TaskState": "New"})
-    bmc.pages["/task"] = [bmc.system, {"TaskState": "Exception", "Messages": [{"Message": "Hot"}]}]
+    bmc.pages["/task"] = [
+        bmc.system,
+        {"TaskState": "Running"},
+        {"TaskState": "Exception", "Messages": [{"Message": "Hot"}]},
+    ]
     with pytest.raises(PowerError, match="took ForceRestart and then failed: Hot"):
         bmc.cycle()
 

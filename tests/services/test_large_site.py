@@ -222,6 +222,18 @@ def test_requests_that_come_together_read_the_queue_once(cluster, monkeypatch):
     assert [*map(id, found)] == [*map(id, reads)] * 3
 
 
+def test_a_price_does_not_make_the_api_read_the_queue_again(cluster):
+    def state():
+        with cluster.database.read() as tx:
+            return scene.state(tx)
+
+    before = state()
+    books.add_tier(cluster, "5")
+    assert state() is before
+    cluster.as_user("admin").post("/accounts", name="new")
+    assert "new" in state().accounts
+
+
 def test_a_change_to_the_site_does_not_read_the_jobs_again(cluster, monkeypatch):
     monkeypatch.setattr(scheduler, "LARGE_STATE", 0)
     admin = cluster.as_user("admin")

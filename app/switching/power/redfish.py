@@ -17,7 +17,8 @@ BUSY_S = 2.0
 OFF_S = 10.0
 """The wait after a ForceOff, where the BMC does not say what state the power is in."""
 _TRIES = 5
-_TASK_POLLS = 15
+_TASK_POLLS = 8
+"""So that three orders and `OFF_S` still leave the time to turn a node on again."""
 _MAX_BYTES = 1024**2
 _MAX_REDIRECTS = 3
 _STATES = {
@@ -33,6 +34,7 @@ _POWER_ON = ("On", "ForceOn", "PushPowerButton")
 _USUAL_TYPES = ["On", "ForceOff", "ForceRestart"]
 _NOT_READY = ("SYS518", "InvalidOperationForSystemState")
 """What iDRAC and iLO answer while they finish the operation before, such as a ForceOff."""
+_TASK_GOING = ("New", "Pending", "Starting", "Running")
 _TASK_FAILED = ("Exception", "Killed", "Cancelled")
 _TASK_UNSEEN = (401, 403, 404, 410)
 """A BMC may forget a task once it has ended, or not show it to an operator."""
@@ -152,7 +154,9 @@ async def _end_of_task(
             response, document = await _exchange(http, _follow(url, monitor), None)
             if response.status_code in _TASK_UNSEEN or response.is_redirect:
                 break
-            if response.status_code not in (httpx.codes.ACCEPTED, httpx.codes.SERVICE_UNAVAILABLE):
+            # Some point to the task itself, which answers 200 while it runs.
+            is_going = _field(document, "TaskState") in _TASK_GOING
+            if not is_going and response.status_code not in (202, 503):
                 return response, document
     return None
 
