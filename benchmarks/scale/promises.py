@@ -53,10 +53,11 @@ _FAULTS: dict[str, Callable[[Any, Any], None]] = {
 }
 _PULSES = {"the worker is killed": "io", "beat is killed": pulses.BEAT}
 _SHORT = {"script": "true", "time_limit_s": 2}
+_PREEMPTING_THERE: dict[str, Any] = _SHORT | {"partition": "gpu", "qos": "high", "gpus": 1}
 _REQUESTS: Sequence[dict[str, Any]] = (
     _SHORT | {"partition": "cpu", "qos": "high", "cpus_per_task": 4},
     _SHORT | {"partition": "dual", "nodes": 12, "os": "linux"},
-    _SHORT | {"partition": "gpu", "qos": "high", "gpus": 1},
+    _PREEMPTING_THERE,
     _SHORT | {"partition": "cpu", "qos": "high", "nodes": 2},
     _SHORT | {"partition": "dual", "nodes": 8, "os": "windows", "script": "echo"},
     _SHORT | {"partition": "cpu", "qos": "high", "array": "1-3"},
@@ -185,24 +186,33 @@ def _silence(site: LargeSite) -> Iterator[Figure]:
     with site.database.read() as tx:
         agent_id = tx.run(select(agents.c.id).filter_by(name=_IN_PLAY)).scalar_one()
     its, recent = attempts.c.agent_id == agent_id, attempts.c.id > site.size.finished
+    # One that is preempted on the frozen agent keeps that as its cause.
+    cause = func.coalesce(attempts.c.stop_reason, "Its node stopped answering")
     agent = site.services[_IN_PLAY].process
     agent.send_signal(signal.SIGSTOP)
+    site.as_user(layout.user(0, 0)).post("/jobs", **_PREEMPTING_THERE)
     until(lambda: not site.count(attempts, its, attempts.c.live), "its jobs to go", PATIENCE_S)
     with site.database.read() as tx:
         heard = tx.run(select(agents.c.last_seen_at).filter_by(id=agent_id)).scalar_one()
         lost = tx.run(
-            select(jobs.c.requeue, *job_events.c["state", "at"])
+            select(attempts.c.id, attempts.c.stop_as, jobs.c.requeue, *job_events.c["state", "at"])
             .join_from(attempts, jobs)
             .join(job_events)
             .where(recent, its, attempts.c.outcome == "lost")
-            .where(job_events.c.message.startswith("Its node stopped answering"))
+            .where(
+                job_events.c.message.startswith(cause), job_events.c.state.not_in(states.ON_NODES)
+            )
         ).all()
+        every = tx.run(select(attempts).where(recent, its, attempts.c.outcome == "lost")).all()
     assert site.count(nodes, nodes.c.agent_id == agent_id, nodes.c.online) == 0
     waited_s = min((row.at - heard).total_seconds() for row in lost)
     assert waited_s >= GRACE_S, f"jobs were given up after {waited_s} s"
     fates = Counter((row.requeue, row.state) for row in lost)
     assert fates.keys() == {(True, "pending"), (False, "node_failed")}, fates
-    assert len(lost) == site.count(attempts, recent, its, attempts.c.outcome == "lost")
+    assert {row.stop_as for row in lost} == {None, "preempted"}
+    told = Counter(row.id for row in lost)
+    amiss = [(told[row.id], row) for row in every if told[row.id] != 1]
+    assert not amiss, f"these lack their one event: {amiss[:3]}"
     yield Figure(
         f"a frozen agent's {len(lost):,} jobs are given up after", waited_s, "s", None, GRACE_S
     )
