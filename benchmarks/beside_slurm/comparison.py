@@ -3,6 +3,7 @@
 import random
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
@@ -21,6 +22,7 @@ SLURM = "Slurm"
 SIDES = (SLURM, "SQLite", "PostgreSQL")
 ROWS = ("start", "jobs", "submit", "page")
 
+_LAST_ROUND_ONLY = ("start", "page")
 _LOOK_EVERY_S = 0.1
 _PAGE_ROUNDS = 7
 _SETTLE_S = 3
@@ -30,14 +32,13 @@ class Measure(NamedTuple):
     what: str
     unit: str
     """Fewer `ms` are better, and more of anything else."""
-    lead: int | None
+    lead: int
     """How many times as fast as Slurm's best way Fairgate is meant to be."""
 
 
 _START = Measure("submit to start, median", "ms", 3)
 _JOBS = Measure("real jobs, end to end", "a second", 2)
-_ROUND = Measure("submissions, one round", "a second", None)
-_SUBMIT = Measure("submissions, median of the rounds", "a second", 2)
+_SUBMIT = Measure("submissions", "a second", 2)
 _PAGES = {by: Measure(f"first page by {by}, median", "ms", 20) for by in ("partition", "user")}
 
 Result = tuple[Measure, str, float]
@@ -58,44 +59,52 @@ def compare(
             for name in SIDES
             if name in sides
         }
+        found: dict[tuple[Measure, str, str], list[float]] = defaultdict(list)
         for name, (measure, way, value) in _results(starts, rows, users, sizes):
-            yield Figure(f"{name}: {measure.what}{way and f', by {way}'}", value, measure.unit)
-            speed = 1 / value if measure.unit == "ms" else value
-            if name == SLURM:
-                slurms[measure] = max(speed, slurms.get(measure, 0))
-            elif measure in slurms and measure.lead:
-                lead = speed / slurms[measure]
-                yield Figure("  As fast as Slurm", lead, "times", at_least=measure.lead)
+            found[measure, name, way].append(value)
+    for (measure, name, way), values in sorted(found.items(), key=lambda each: each[0][0].what):
+        value, what = median(values), f"{name}: {measure.what}{way and f', by {way}'}"
+        each_round = f" ({', '.join(f'{each:.0f}' for each in values)})" if values[1:] else ""
+        yield Figure(what + each_round, value, measure.unit)
+        speed = 1 / value if measure.unit == "ms" else value
+        if name == SLURM:
+            slurms[measure] = max(speed, slurms.get(measure, 0))
+        elif measure in slurms:
+            lead = speed / slurms[measure]
+            yield Figure("  As fast as Slurm", lead, "times", at_least=measure.lead)
 
 
 def _results(
     starts: Mapping[str, Open], rows: Collection[str], users: Sequence[User], sizes: Sizes
 ) -> Iterator[tuple[str, Result]]:
-    for name, start in starts.items() if "start" in rows or "jobs" in rows else ():
-        with start() as side:
-            yield from ((name, each) for each in _real_jobs(side, rows, users[0], sizes))
-    # A round takes seconds, and the machine's speed drifts, so the sides take turns. Each has a
-    # new site, because the jobs that Slurm keeps in memory would slow its submissions.
-    rates: dict[str, list[float]] = {name: [] for name in starts}
-    for left in reversed(range(sizes.rounds if "submit" in rows else "page" in rows)):
-        for name, start in starts.items():
-            with start() as side:
-                rates[name].append(_submission_rate(side, users[0], sizes))
-                yield name, (_ROUND, "", rates[name][-1])
-                if not left:
-                    yield name, (_SUBMIT, "", median(rates[name]))
-                if not left and "page" in rows:
-                    yield from ((name, each) for each in _first_pages(side, users, sizes))
+    """A rate is taken in seconds, and the machine's speed drifts, so the sides take turns for some
+    rounds. Each turn has a new site: the jobs that Slurm keeps in memory would slow it."""
+    for work, kinds in (_real_jobs, {"start", "jobs"}), (_queue_up, {"submit", "page"}):
+        for left in reversed(range(sizes.rounds)):
+            due = kinds.intersection(rows).difference(_LAST_ROUND_ONLY if left else ())
+            for name, start in starts.items() if due else ():
+                with start() as side:
+                    yield from ((name, each) for each in work(side, due, users, sizes))
 
 
-def _real_jobs(side: Side, rows: Collection[str], user: User, sizes: Sizes) -> Iterator[Result]:
-    _run_to_the_end(side, side.ways["REST"], [Job(user, "true")] * sizes.nodes)
+def _real_jobs(
+    side: Side, rows: Collection[str], users: Sequence[User], sizes: Sizes
+) -> Iterator[Result]:
+    _run_to_the_end(side, side.ways["REST"], [Job(users[0], "true")] * sizes.nodes)
     for way, submit in side.ways.items() if "start" in rows else ():
-        delays_s = [_start_delay_s(side, submit, user) for _ in range(sizes.starts)]
+        delays_s = [_start_delay_s(side, submit, users[0]) for _ in range(sizes.starts)]
         yield _START, way, median(delays_s) * 1000
     for way, submit in side.ways.items() if "jobs" in rows else ():
-        jobs = [Job(user, "true")] * sizes.jobs
+        jobs = [Job(users[0], "true")] * sizes.jobs
         yield _JOBS, way, len(jobs) / _run_to_the_end(side, submit, jobs)
+
+
+def _queue_up(
+    side: Side, rows: Collection[str], users: Sequence[User], sizes: Sizes
+) -> Iterator[Result]:
+    yield _SUBMIT, "", _submission_rate(side, users[0], sizes)
+    if "page" in rows:
+        yield from _first_pages(side, users, sizes)
 
 
 def _start_delay_s(side: Side, submit: Submit, user: User) -> float:
