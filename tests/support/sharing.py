@@ -42,15 +42,17 @@ def end_finished_sites(item, following):
 
 
 def _shared_fixtures(item):
-    """Names them. Every worker needs the session's plain fixtures anyway, so those do not count."""
+    """Names them. Every worker needs the session's plain fixtures anyway, so those do not count.
+    A folder's site alone names the group of all that use it, whatever else some of them share."""
     indices = item.callspec.indices if hasattr(item, "callspec") else {}
     names = []
     for name, (*_, fixture) in item._fixtureinfo.name2fixturedefs.items():
         owner = {
             "class": f"{item.path.stem}.{item.parent.name}",
             "module": item.path.stem,
-            "session": fixture.params and item.path.parent.name,
         }.get(fixture.scope)
+        if fixture.scope == "session" and fixture.params:
+            return f"{item.path.parent.name}.{name}{indices[name]}"
         if owner:
             names.append(f"{owner}.{name}{indices.get(name, '')}")
     return "+".join(sorted(names))

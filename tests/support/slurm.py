@@ -116,13 +116,15 @@ class Slurm(SlurmDaemons):
         for index in (0, 1):
             (folder / f"gpu{index}").symlink_to("/dev/null")
         (folder / "gres.conf").write_text(f"Name=gpu Type=a100 File={folder}/gpu[0-1]\n")
+        (folder / "db-tmp").mkdir()  # a starting MariaDB deletes every temporary table it finds
         store = [
             "--no-defaults",
             "--user=root",
             f"--datadir={folder}/db",
+            f"--tmpdir={folder}/db-tmp",
             "--innodb-log-file-size=8M",
+            "--innodb-flush-log-at-trx-commit=0",
         ]
-        store.append("--innodb-flush-log-at-trx-commit=0")
         self.run("mariadb-install-db", *store, "--skip-test-db")
         socket = f"--socket={folder}/db/socket"
         self.spawn("mariadbd", "mariadbd", *store, "--skip-networking", socket)
