@@ -199,7 +199,7 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
         for news in sightings:
             tracked = next((each for each in known[news.job] if each.is_the_job_of(news)), None)
             if tracked is None:
-                if news.state is None or (news.job, news.start_s or news.end_s) in imported:
+                if _is_too_soon(news) or (news.job, news.start_s or news.end_s) in imported:
                     continue
                 tracked = tracking.first_seen(news, user_ids[news.user], account_ids[news.account])
                 known[news.job].insert(0, tracked)
@@ -223,6 +223,11 @@ def _record(tx: Tx, listing: Listing, groups: Sequence[list[Sighting]]) -> None:
         return []
 
     isolating(record_some, groups, undo=tx)
+
+
+def _is_too_soon(news: Sighting) -> bool:
+    """A job that is between two states gets its row later. A task's must go with its array's."""
+    return news.state is None and not (news.listed and split_id(news.job)[1] is not None)
 
 
 def _is_overtaken(tx: Tx, tracked: Tracked, listing: Listing) -> bool:

@@ -161,6 +161,17 @@ def test_a_row_that_cannot_be_read_costs_only_its_own_job(slurm):
     assert slurm.admin.job("slurm:8")["name"] == "new"
 
 
+@pytest.mark.parametrize("between", ["COMPLETING", "STAGE_OUT", "OF_A_LATER_RELEASE"])
+def test_a_task_that_is_first_seen_between_two_states_stays_in_its_array(slurm, between):
+    first, second = {"JobArrayID": "7_0", "JobID": 8}, running(T, JobArrayID="7_1")
+    slurm.queue = [running(T, State=between, **first), second]
+    slurm.catch_up()
+    slurm.queue = [running(T, State="COMPLETED", EndTime=T + 3, **first), second]
+    slurm.cycle()
+    assert slurm.admin.job("slurm:7")["array_states"] == {"running": 1, "completed": 1}
+    assert slurm.cpu_seconds() == 2 * (3 + 5)
+
+
 def test_a_unix_name_never_becomes_the_admin_or_someone_with_another(slurm):
     slurm.admin.post("/users", name="ann", unix_name="other")
     slurm.admin.post("/users", name="robert", unix_name="bob")
