@@ -9,6 +9,7 @@ import json
 import os
 import pwd
 import re
+import shutil
 import signal
 import stat
 import subprocess
@@ -27,6 +28,9 @@ MAX_READ_BYTES = 8 << 20
 
 _USUAL_LOWEST_UID = 1000
 _WHERE_SLURM_IS = ("SLURM_CONF", "SLURM_CONF_SERVER")
+_STEERING = ("SBATCH_", "SLURM_")
+"""Variables that sbatch would take as options."""
+_NO_EXPORT_FILE = re.compile(r"\S*sbatch: unrecognized option\W+export-file=")
 _JOB = re.compile(r"[0-9]{1,10}(?:[_+][0-9]{1,10})?")
 _FLAG = re.compile(r"--[a-z][a-z-]*(?:=.*)?", re.DOTALL)
 _CONTROLS = {
@@ -67,7 +71,7 @@ def _check_user() -> None:
 
 
 def _submit(request: Message) -> Message:
-    """The job gets `environment`, and sbatch itself none of it."""
+    """The job gets `environment`, and sbatch itself none of it if it has `--export-file`."""
     if time.time() > request["send_by"]:  # by now, the worker may have sent it again
         return {"status": None, "out": "", "err": "It was not sent in time."}
     if not all(map(_FLAG.fullmatch, request["flags"])):
@@ -83,12 +87,17 @@ def _submit(request: Message) -> Message:
     own = {name: os.environ[name] for name in _WHERE_SLURM_IS if name in os.environ}
     own["SLURM_JOB_NAME"] = request["name"]  # with --export-file, sbatch drops its own
     variables = {"USER": pwd.getpwuid(os.getuid()).pw_name} | request["environment"] | own
+    flags, script = [*request["flags"], "--export=ALL"], ["/dev/stdin", *request["arguments"]]
     with os.fdopen(os.memfd_create("environment"), "w+b") as file:
         file.write(b"".join(f"{name}={value}\0".encode() for name, value in variables.items()))
         file.seek(0)
-        command = ["sbatch", *request["flags"], "--export=ALL", f"--export-file={file.fileno()}"]
-        command += ["/dev/stdin", *request["arguments"]]
-        return _run(command, request["script"], pass_fds=[file.fileno()])
+        command = ["sbatch", *flags, f"--export-file={file.fileno()}", *script]
+        answer = _run(command, request["script"], pass_fds=[file.fileno()])
+    if not (answer["status"] and _NO_EXPORT_FILE.match(answer["err"])):
+        return answer
+    plain = {name: value for name, value in variables.items() if not name.startswith(_STEERING)}
+    program = shutil.which("sbatch")  # by our own PATH, not the job's
+    return _run(["sbatch", *flags, *script], request["script"], executable=program, env=plain | own)
 
 
 def _control(request: Message) -> Message:

@@ -12,9 +12,16 @@ from app.inventory import slurm_link
 from app.slurm.commands import HELPER
 from tests.pages.visitors import Visitor, words
 from tests.slurm.attached import number
+from tests.support.programs import need
 from tests.support.unix_users import run_as
 
 pytestmark = pytest.mark.long
+
+WITHOUT_EXPORT_FILE = """#!/bin/sh
+for each; do
+  case $each in --export-file=*) echo "sbatch: unrecognized option '$each'" >&2; exit 255 ;; esac
+done
+"""
 
 
 def shown(slurm, job):
@@ -54,6 +61,28 @@ def test_a_job_has_the_variables_that_plain_sbatch_would_give_it(site, slurm):
     theirs = site.bob.get(f"/jobs/slurm:{plain}/output").split()
     assert set(theirs) - set(ours) <= {"SLURM_TIME_FORMAT"}
     assert ours[-2:] == [pwd.getpwnam(slurm.bob).pw_dir] * 2
+
+
+def test_an_sbatch_without_export_file_still_gives_the_job_its_environment(slurm):
+    (folder := slurm.folder / "lesser").mkdir()
+    (folder / "sbatch").write_text(f'{WITHOUT_EXPORT_FILE}exec {need("sbatch")} "$@"\n')
+    (folder / "sbatch").chmod(0o755)
+    request = {"verb": "submit", "send_by": 2**40, "name": "a", "folder": None}
+    request |= {"flags": ["--parsable", "--output=lesser"], "output_folders": [], "arguments": []}
+    request["environment"] = {"WORD": "a,b c", "PATH": "/absent", "SBATCH_PARTITION": "absent"}
+    request["script"] = '#!/bin/sh\necho "$WORD $PATH $USER"'
+    known = pwd.getpwnam(slurm.bob)
+    done = subprocess.run(
+        [HELPER],
+        input=json.dumps(request).encode(),
+        env=slurm.environment | {"PATH": str(folder)},
+        stdout=subprocess.PIPE,
+        **run_as(known),
+    )
+    answer = json.loads(done.stdout)
+    assert (answer["status"], answer["err"]) == (0, "")
+    slurm.wait(int(answer["out"]), "COMPLETED")
+    assert Path(known.pw_dir, "lesser").read_text() == f"a,b c /absent {slurm.bob}\n"
 
 
 def test_slurms_refusal_reaches_the_user_in_full_and_leaves_nothing(site, slurm):
