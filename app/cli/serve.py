@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -12,13 +13,14 @@ from app.platform import migrate as schema
 from app.platform.errors import StartupError
 from app.platform.logs import configure_logging
 from app.platform.runtime import open_runtime
-from app.platform.settings import load_settings
+from app.platform.settings import Settings, load_settings
 from app.platform.uvicorn_options import uvicorn_options
 
 log = logging.getLogger(__name__)
 
 # uvicorn kills a process that misses its ping, and allows 5 s: too few to start on a busy machine.
 _PING_WAIT_S = 60
+_FIX = "Set another FAIRGATE_LISTEN."
 
 
 def serve() -> None:
@@ -27,7 +29,26 @@ def serve() -> None:
     schema.check_current(runtime.database)
     runtime.database.close()
     host, port = settings.host_and_port
-    listen(host, port, "Set another FAIRGATE_LISTEN.").close()
+    listen(host, port, _FIX).close()
+    with _claim(host, port):
+        _run(settings, host, port)
+
+
+def _claim(host: str, port: int) -> socket.socket:
+    """Or a second `serve`, started before this one's processes listen, would share their port.
+
+    The name is in Linux's abstract namespace, so it goes when this process does.
+    """
+    claim = socket.socket(socket.AF_UNIX)
+    if sys.platform == "linux":
+        try:
+            claim.bind(f"\0fairgate:{port}:{host}"[:100])
+        except OSError as error:
+            raise _cannot_listen(host, port, error, _FIX) from None
+    return claim
+
+
+def _run(settings: Settings, host: str, port: int) -> None:
     configure_logging(settings)
     if settings.log_format == "json":
         log.info("Fairgate is listening on %s", settings.listen)
@@ -71,5 +92,9 @@ def listen(host: str, port: int, fix: str) -> socket.socket:
     try:
         return socket.create_server((host, port), family=_family(host), backlog=2048)
     except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise StartupError(f"Cannot listen on {host}:{port}: {cause}. {fix}") from None
+        raise _cannot_listen(host, port, error, fix) from None
+
+
+def _cannot_listen(host: str, port: int, error: OSError, fix: str) -> StartupError:
+    cause = str(error.strerror).partition(" (")[0]
+    return StartupError(f"Cannot listen on {host}:{port}: {cause}. {fix}")

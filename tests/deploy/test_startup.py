@@ -152,8 +152,13 @@ def test_each_api_process_takes_its_own_share_of_connections(site):
             if each.status == psutil.CONN_LISTEN
         }
 
-    until(lambda: len(set(listeners().values())) == 2, "two sockets", timeout_s=120)
+    starting = until(lambda: len(parent.children()) > 2 and parent.children(), "its children")
+    for child in starting:
+        child.suspend()
     assert "already in use" in complaint(site, "fairgate serve")
+    for child in starting:
+        child.resume()
+    until(lambda: len(set(listeners().values())) == 2, "two sockets", timeout_s=120)
     victim, _ = listeners()
     victim.kill()
     until(lambda: not victim.is_running(), "its parent to notice")
