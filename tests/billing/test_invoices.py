@@ -159,6 +159,19 @@ def test_late_data_and_disputes_are_adjusted_exactly_once(make_cluster):
     )
 
 
+def test_an_invoice_may_have_50_disputes_open(cluster, admin):
+    add_tier(cluster, "31")
+    allocate(cluster, 1, "2026-03-01")
+    go_to(cluster, "2026-04-02T00:00")
+    route = f"/invoices/{issue(cluster, '2026-03')['lab']['reference']}/disputes"
+    asked = {"reason": "Too much", "amount": "0.01"}
+    for _ in range(50):
+        admin.post(route, **asked)
+    assert "50 open disputes" in admin.refused(409, "POST", route, json=asked)["detail"]
+    admin.post("/disputes/1/decision", uphold=False, answer="It was right")
+    assert admin.post(route, **asked)["state"] == "open"
+
+
 def test_a_dispute_and_a_correction_together_refund_no_more_than_was_paid(cluster, admin):
     add_tier(cluster, "31")
     set_prices(cluster, lab_month="31")
