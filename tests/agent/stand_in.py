@@ -62,7 +62,7 @@ class StandIn:
         self.output_at_end: dict[int, bytes] = {}
         self.closed_output: set[int] = set()
         self.failing_with: int | None = None
-        self.failures = 0
+        self.failures = self.connections = 0
         self._orders: dict[int, tuple[int, Order]] = {}
         self._epoch = 1
         self._revision = 0
@@ -190,6 +190,7 @@ def _handler_for(server: StandIn) -> type[BaseHTTPRequestHandler]:
         disable_nagle_algorithm = True
 
         def handle(self) -> None:
+            server.connections += 1
             # Tests kill agents in mid-request.
             with contextlib.suppress(OSError, json.JSONDecodeError):
                 super().handle()

@@ -16,6 +16,8 @@ from workers.agent.errors import FatalError
 WATCH_TIMEOUT = httpx.Timeout(protocol.MAX_WAIT_S + 10, connect=5)
 # Shorter, because heartbeats wait behind a report that is stuck on a dead connection.
 TIMEOUT = httpx.Timeout(15, connect=5)
+# httpx would keep an idle connection for 5 s, and so open a new one for each heartbeat.
+_LIMITS = httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=55)
 _URGENT = ("/report", "/output")
 _REFUSALS = (403, 404, 409, 413, 422)
 
@@ -35,6 +37,7 @@ class Client:
             base_url=self._url,
             headers={"Authorization": f"Bearer {token}"},
             verify=_trust(self._url, ca_file),
+            limits=_LIMITS,
             # A proxy would take "loopback" to mean its own machine, and would see the token.
             trust_env=not _is_loopback(self._url.host),
         )
