@@ -2,6 +2,7 @@
 
 import sys
 from functools import cache
+from importlib import import_module
 
 from celery import Celery, signals
 
@@ -18,7 +19,7 @@ try:
 except StartupError as error:
     sys.exit(f"fairgate: {error}")
 
-app = Celery("fairgate", broker=settings.broker_url, include=["workers.tasks"])
+app = Celery("fairgate", broker=settings.broker_url)
 app.conf.update(
     CELERY_SETTINGS,
     # Threads share the scheduler's state, which forked children would each have to rebuild.
@@ -56,6 +57,12 @@ def _check_at_start(**_: object) -> None:
     except StartupError as error:
         sys.exit(f"fairgate: {error}")
     database.close()  # so that a pool that forks shares no connection
+
+
+@signals.worker_init.connect
+def _load_tasks(**_: object) -> None:
+    """Not by Celery's `include`, with which beat would load them too."""
+    import_module("workers.tasks")
 
 
 @signals.worker_ready.connect
