@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from app.api.access import Cursor, Limit, Who
-from app.platform.schemas import DEFAULT_LIMIT, Page, slice_page
+from app.platform.schemas import DEFAULT_LIMIT, Page
 from app.scheduling import enrolment
 from app.scheduling.enrolment import AgentView, EnrolledAgent, Enrolment
 from app.web.context import Db
@@ -14,7 +14,7 @@ def list_agents(
     caller: Who, db: Db, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[AgentView]:
     with db.read() as tx:
-        return slice_page(enrolment.list_agents(tx, caller), limit, cursor)
+        return enrolment.list_agents(tx, caller, limit, cursor)
 
 
 @router.post("", status_code=201)

@@ -7,7 +7,6 @@ from app.pages.access import Who
 from app.pages.forms import Form, Posted
 from app.pages.rendering import redirect, render
 from app.platform.database import Database
-from app.platform.schemas import slice_page
 from app.scheduling import enrolment
 from app.scheduling.enrolment import EnrolledAgent, Enrolment
 from app.web.context import Db, base_url
@@ -45,14 +44,13 @@ def _page(
     request: Request, caller: Caller, db: Database, form: Form, issued: EnrolledAgent | None = None
 ) -> Response:
     with db.read() as tx:
-        every = enrolment.list_agents(tx, caller)
         return render(
             request,
             tx,
             "agents.html",
             form,
-            page=slice_page(every, PAGE_SIZE, request.query_params.get("cursor")),
-            enrolled=sum(not agent.revoked for agent in every),
+            page=enrolment.list_agents(tx, caller, PAGE_SIZE, request.query_params.get("cursor")),
+            enrolled=enrolment.count_in_force(tx),
             issued=issued,
             url=base_url(request).rstrip("/"),
         )

@@ -1,9 +1,10 @@
 """Enrols an agent for some nodes, and revokes it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from app.formats import hostlist
 from app.identity import audit
@@ -15,10 +16,14 @@ from app.inventory.models import agents, nodes
 from app.inventory.nodes import LOCAL_AGENT, MOCK_AGENT, QUEUE_LOCK
 from app.inventory.schemas import HostList
 from app.jobs import holdings
-from app.platform.database import Tx
+from app.platform.bulk import among
+from app.platform.database import Record, Tx
 from app.platform.errors import Conflict, Invalid, NotFound
-from app.platform.schemas import Input, Name
+from app.platform.schemas import Input, Name, Page, page_of
 from app.scheduling import silence
+
+_ENROLLED = agents.c.name.not_in((MOCK_AGENT, LOCAL_AGENT))
+_NODES = select(nodes.c.agent_id, nodes.c.name).where(among(nodes.c.agent_id))
 
 
 class Enrolment(Input):
@@ -40,20 +45,33 @@ class EnrolledAgent(AgentView):
     """Shown this once. It is good for these nodes alone."""
 
 
-def list_agents(tx: Tx, caller: Caller, name: str | None = None) -> list[AgentView]:
+def list_agents(tx: Tx, caller: Caller, limit: int, cursor: str | None = None) -> Page[AgentView]:
     caller.require_admin("see agents")
-    chosen = agents.c.name == name if name else agents.c.name.not_in((MOCK_AGENT, LOCAL_AGENT))
-    served: dict[int, list[str]] = {}
-    for agent_id, node in tx.run(select(agents.c.id, nodes.c.name).join(nodes).where(chosen)):
-        served.setdefault(agent_id, []).append(node)
+    query = select(agents).where(_ENROLLED, agents.c.name > (cursor or "")).order_by(agents.c.name)
+    rows, following = page_of(tx.run(query.limit(limit + 1)).all(), limit, lambda row: row.name)
+    return Page(items=_views(tx, rows), next=following)
+
+
+def count_in_force(tx: Tx) -> int:
+    return int(tx.run(select(func.count(agents.c.token_digest)).where(_ENROLLED)).scalar_one())
+
+
+def _view_of(tx: Tx, name: str) -> AgentView:
+    return _views(tx, tx.run(select(agents).where(agents.c.name == name)).all())[0]
+
+
+def _views(tx: Tx, rows: Sequence[Record]) -> list[AgentView]:
+    served: dict[int, list[str]] = {row.id: [] for row in rows}
+    for agent_id, node in tx.run_among(_NODES, served):
+        served[agent_id].append(node)
     return [
         AgentView(
             name=row.name,
-            nodes=hostlist.fold(served.get(row.id, ())),
+            nodes=hostlist.fold(served[row.id]),
             revoked=row.token_digest is None,
             last_seen_at=row.last_seen_at,
         )
-        for row in tx.run(select(agents).where(chosen).order_by(agents.c.name))
+        for row in rows
     ]
 
 
@@ -89,7 +107,7 @@ def enrol(tx: Tx, caller: Caller, enrolment: Enrolment) -> EnrolledAgent:
     catalog.changed(tx)  # which nodes need a Unix name
     token = agent_service.reissue_token(tx, name)
     audit.record(tx, caller, "agent.enrol", name, nodes=hostlist.fold(names))
-    return EnrolledAgent(**list_agents(tx, caller, name)[0].model_dump(), token=token)
+    return EnrolledAgent(**_view_of(tx, name).model_dump(), token=token)
 
 
 def revoke(tx: Tx, caller: Caller, name: str) -> AgentView:
@@ -102,4 +120,4 @@ def revoke(tx: Tx, caller: Caller, name: str) -> AgentView:
     tx.update_all(agents, {agent_id: {"token_digest": None}})
     silence.abandon(tx, agent_id, "had its agent revoked")
     audit.record(tx, caller, "agent.revoke", name)
-    return list_agents(tx, caller, name)[0]
+    return _view_of(tx, name)

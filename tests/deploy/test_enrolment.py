@@ -86,3 +86,11 @@ def test_a_node_with_jobs_does_not_change_agents(cluster, admin, owner):
 def test_only_known_nodes_of_other_machines_are_enrolled(admin, nodes):
     admin.refused(422, "POST", "/agents", json={"nodes": nodes})
     assert admin.items("/agents") == []
+
+
+def test_agents_are_listed_by_name_a_page_at_a_time(admin):
+    for name, nodes in (("c", "c2,g1"), ("a", "c1"), ("b", "")):
+        admin.post("/agents", name=name, nodes=nodes)
+    listed = [(each["name"], each["nodes"]) for each in admin.items("/agents", limit=1)]
+    assert listed == [("a", "c1"), ("b", ""), ("c", "c2,g1")]
+    assert admin.get("/agents", limit=2)["next"]
