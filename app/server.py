@@ -25,7 +25,7 @@ from app.api.express import ExpressLane
 from app.api.large_bodies import CredentialsFirst
 from app.api.openapi import document
 from app.pages import routes as pages
-from app.platform import collector
+from app.platform import collector, open_files
 from app.platform.database import OUTAGES
 from app.platform.errors import Refusal, StartupError, first_line
 from app.platform.logs import configure_logging
@@ -85,6 +85,7 @@ def application() -> Guard:
     try:
         settings = load_settings()
         configure_logging(settings)
+        open_files.allow_all()
         return served(create_app(open_runtime(settings)))
     except StartupError as error:
         sys.exit(f"fairgate: {error}")

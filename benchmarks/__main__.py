@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -51,7 +52,11 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Figure]]] = {
     "philly": philly.compare,
     "dual-boot": dual_boot.compare,
 }
-AT_SCALE = {"scale": speed.measure, "promises": promises.check}
+AT_SCALE: dict[str, Callable[..., Iterator[Figure]]] = {
+    "scale": speed.measure,
+    "agents": partial(speed.measure, agent_for_each=True),
+    "promises": promises.check,
+}
 AS_ROOT = ("beside-slurm", "slurm-mirror", "gpu-feeding")
 
 
@@ -59,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     known = [*BENCHMARKS, *AT_SCALE]
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(known)}")
-    large = parser.add_argument_group(f"for {' and '.join(AT_SCALE)}")
+    large = parser.add_argument_group(f"for {', '.join(AT_SCALE)}")
     large.add_argument("--size", action="append", choices=SIZES, help="absent: each")
     large.add_argument("--database", action="append", choices=production.DATABASES, help="likewise")
     large.add_argument("--keep", type=Path, metavar="DIR", help="reuse seeded databases from here")

@@ -14,7 +14,7 @@ from app.inventory.agents import AgentCaller
 from app.platform.errors import Invalid, Unauthenticated, suggest
 from app.platform.schemas import MAX_LIMIT
 from app.web import revocation
-from app.web.context import bad_token, context_of
+from app.web.context import Context, bad_token, context_of
 
 
 class _UserToken(HTTPBearer):
@@ -42,7 +42,11 @@ async def caller_of(request: Request) -> Caller:
 
 
 async def enrolled(request: Request) -> AgentCaller:
-    if (secret := secret_of(request)) and (agent := await context_of(request).find_agent(secret)):
+    return await agent_with(secret_of(request), context_of(request))
+
+
+async def agent_with(secret: str, context: Context) -> AgentCaller:
+    if secret and (agent := await context.find_agent(secret)):
         return agent
     raise Unauthenticated("That is not an agent's token, or it has been revoked.")
 

@@ -1,6 +1,7 @@
 """The three exchanges of `app.protocol`."""
 
 import math
+from functools import partial
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -11,12 +12,12 @@ from pydantic import BeforeValidator
 from app import protocol
 from app.api import agent_files
 from app.api.access import Agent
-from app.jobs import orders, output
+from app.jobs import output
 from app.platform.errors import Invalid, TooLarge
 from app.platform.tables import MAX_ID
 from app.platform.wakeups import agent_topic
 from app.web.context import Ctx
-from app.web.polling import long_poll
+from app.web.polling import await_news
 
 router = APIRouter(include_in_schema=False)
 
@@ -28,13 +29,9 @@ _MAX_NUMBER = 2**53
 @router.post(protocol.WATCH_PATH)
 async def watch(asked: protocol.Watch, agent: Agent, context: Ctx) -> protocol.Orders:
     _check_numbers(asked.revision, asked.wait_s)
-
-    def look() -> protocol.Orders:
-        with context.database.read() as tx:
-            return orders.orders_for(tx, agent, asked, context.settings.heartbeat_s)
-
+    look = partial(context.look_for_orders, (agent, asked))
     wait_s = min(asked.wait_s, protocol.MAX_WAIT_S)
-    return await long_poll(context, agent_topic(agent.id), look, attrgetter("has_news"), wait_s)
+    return await await_news(context, agent_topic(agent.id), look, attrgetter("has_news"), wait_s)
 
 
 def _few_enough(body: Any) -> Any:
@@ -55,10 +52,11 @@ def _list_at(plain: Any, *names: str) -> list[Any]:
     return plain if isinstance(plain, list) else []
 
 
+Facts = Annotated[protocol.Report, BeforeValidator(_few_enough)]
+
+
 @router.post(protocol.REPORT_PATH, status_code=204)
-async def report(
-    facts: Annotated[protocol.Report, BeforeValidator(_few_enough)], agent: Agent, context: Ctx
-) -> None:
+async def report(facts: Facts, agent: Agent, context: Ctx) -> None:
     of_nodes = (part for node in facts.nodes for part in (node.name, node.os, node.boot_id or ""))
     for text in (facts.boot_id, *of_nodes):
         if len(text) > 200 or not text.isprintable():

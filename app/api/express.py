@@ -1,18 +1,22 @@
-"""A short cut for the busiest request: a small, well-formed `POST /jobs`.
+"""A short cut for the busiest requests: `POST /jobs`, and agents' watches and reports.
 
-FastAPI's middleware, routing and dependencies cost as much as storing the job does. This takes
-such a request straight to the same schema and the same batch. Anything that it does not
-recognise, or cannot read, goes on to the ordinary route, which says what is wrong.
+FastAPI's middleware, routing and dependencies cost as much as such a request's own work. This
+takes a small, well-formed one straight to the same schema and the same batch. Anything that it
+does not recognise, or cannot read, goes on to the ordinary route, which says what is wrong.
 """
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.api import access, jobs
+from app import protocol
+from app.api import access, agents, jobs
 from app.api.large_bodies import SMALL_BYTES, again
 from app.api.routes import PREFIX
 from app.jobs.schemas import JobRequest
@@ -21,9 +25,42 @@ from app.platform.errors import Refusal
 from app.web import problems, slurm
 from app.web.context import Context, Unverified
 
-_PATH = PREFIX + jobs.router.prefix
+_WATCH, _ORDERS = TypeAdapter(protocol.Watch), TypeAdapter(protocol.Orders)
+_REPORT: TypeAdapter[protocol.Report] = TypeAdapter(agents.Facts)
 
 log = logging.getLogger(__name__)
+
+
+class _Lane(NamedTuple):
+    read: Callable[[Request, Any], Any]
+    """Takes the body's plain values."""
+    answer: Callable[[Context, str, Any], Awaitable[Response]]
+    """Takes the token, and what `read` made."""
+
+
+def _read_job(request: Request, plain: Any) -> tuple[JobRequest, str | None]:
+    return JobRequest.model_validate(plain), jobs.idempotency_key(request)
+
+
+async def _submit(context: Context, secret: str, read: tuple[JobRequest, str | None]) -> Response:
+    return jobs.created(await slurm.submit(context, Unverified(secret, *read)))
+
+
+async def _watch(context: Context, secret: str, asked: protocol.Watch) -> Response:
+    orders = await agents.watch(asked, await access.agent_with(secret, context), context)
+    return Response(_ORDERS.dump_json(orders), media_type="application/json")
+
+
+async def _report(context: Context, secret: str, facts: protocol.Report) -> Response:
+    await agents.report(facts, await access.agent_with(secret, context), context)
+    return Response(status_code=204)
+
+
+_LANES = {
+    PREFIX + jobs.router.prefix: _Lane(_read_job, _submit),
+    protocol.WATCH_PATH: _Lane(lambda _, plain: _WATCH.validate_python(plain), _watch),
+    protocol.REPORT_PATH: _Lane(lambda _, plain: _REPORT.validate_python(plain), _report),
+}
 
 
 class ExpressLane:
@@ -32,7 +69,8 @@ class ExpressLane:
         self._context = context
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") != _PATH or scope.get("method") != "POST" or scope["query_string"]:
+        lane = _LANES.get(scope.get("path", ""))
+        if lane is None or scope.get("method") != "POST" or scope["query_string"]:
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
         length = request.headers.get("content-length", "")
@@ -44,14 +82,13 @@ class ExpressLane:
         except ClientDisconnect:
             return None
         try:
-            asked = JobRequest.model_validate(json.loads(body))
-            submit = Unverified(secret, asked, jobs.idempotency_key(request))
+            asked = lane.read(request, json.loads(body))
         except (ValueError, RecursionError, Refusal):
             return await self._app(scope, again(body, receive), send)
         try:
-            response = jobs.created(await slurm.submit(self._context(), submit))
+            response = await lane.answer(self._context(), secret, asked)
         except Exception as error:
             if not isinstance(error, (Refusal, *OUTAGES)):
-                log.exception("A submission failed.")
+                log.exception("A request to %s failed.", scope["path"])
             response = problems.problem_response(problems.as_refusal(error))
         return await response(scope, receive, send)

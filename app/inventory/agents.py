@@ -1,6 +1,6 @@
 """Agents: their tokens, their heartbeats, and whether their nodes are up."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select, update
@@ -9,14 +9,13 @@ from app import protocol
 from app.identity.tokens import digest_of, new_secret
 from app.inventory import nodes as node_service
 from app.inventory.models import Listening, agents, nodes
-from app.platform.database import Record, Tx, chunks
+from app.platform.bulk import among
+from app.platform.database import Tx, chunks
 from app.platform.tables import table_of
 from app.platform.wakeups import SWITCH
 
-_BY_TOKEN = select(agents.c.id, agents.c.name).where(agents.c.token_digest == bindparam("digest"))
-_STANDING = select(*agents.c["epoch", "last_boot_order_id", "last_launch_revision"]).where(
-    agents.c.id == bindparam("agent_id")
-)
+_BY_TOKEN = select(*agents.c["token_digest", "id", "name"]).where(among(agents.c.token_digest))
+_EPOCH = select(agents.c.epoch).where(agents.c.id == bindparam("agent_id"))
 _LAST_PULSE = select(table_of(Listening).c.until)
 
 
@@ -26,14 +25,15 @@ class AgentCaller:
     name: str
 
 
-def holder(tx: Tx, secret: str) -> AgentCaller | None:
-    row = tx.run(_BY_TOKEN, {"digest": digest_of(secret)}).first()
-    return AgentCaller(*row) if row else None
+def holders(tx: Tx, secrets: Sequence[str]) -> list[AgentCaller | None]:
+    digests = [*map(digest_of, secrets)]
+    found = {digest: AgentCaller(*rest) for digest, *rest in tx.run_among(_BY_TOKEN, digests)}
+    return [*map(found.get, digests)]
 
 
-def standing_of(tx: Tx, agent: AgentCaller) -> Record:
-    """Its `epoch`, `last_boot_order_id` and `last_launch_revision`."""
-    return tx.run(_STANDING, {"agent_id": agent.id}).one()
+def epoch_of(tx: Tx, agent: AgentCaller) -> int:
+    epoch: int = tx.run(_EPOCH, {"agent_id": agent.id}).scalar_one()
+    return epoch
 
 
 def reissue_token(tx: Tx, name: str) -> str:
@@ -67,7 +67,7 @@ def redate_future_heartbeats(tx: Tx) -> None:
 
 
 def mark_up(tx: Tx, agent: AgentCaller, report: protocol.Report) -> None:
-    if not report.nodes or report.epoch != standing_of(tx, agent).epoch:
+    if not report.nodes or report.epoch != epoch_of(tx, agent):
         return
     facts = {fact.name: fact for fact in report.nodes}
     updates = {}

@@ -1,11 +1,12 @@
 """What an agent should be running: the answer to its watch."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate, takewhile
 from operator import attrgetter
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from app import protocol
 from app.engine.model import Allocation
@@ -14,6 +15,7 @@ from app.formats.signals import parse_early_warning
 from app.identity.models import accounts, users
 from app.inventory import agents, boots
 from app.inventory.agents import AgentCaller
+from app.inventory.models import agents as agent_rows
 from app.jobs import holdings, launch_orders, lookup, staging
 from app.jobs.environment import job_variables
 from app.jobs.models import attempts, jobs, submissions
@@ -30,7 +32,14 @@ _MAX_BYTES = 4 << 20
 _VARIABLES = TypeAdapter(dict[str, str])
 _NO_LAUNCH = protocol.Launch("", "", "", None, "", [], {}, None, None, None, False, 0, 0, [], None)
 
+_STANDINGS = select(
+    *agent_rows.c["id", "epoch", "last_boot_order_id", "last_launch_revision"],
+    select(func.max(attempts.c.revision))
+    .where(attempts.c.live, attempts.c.agent_id == agent_rows.c.id)
+    .scalar_subquery(),
+).where(among(agent_rows.c.id))
 _MINE = (attempts.c.live, attempts.c.agent_id == bindparam("agent_id"))
+_LIVE = select(attempts.c.id).where(*_MINE)
 _CHANGED = (
     select(attempts.c.id, attempts.c.revision, submissions.c.size_bytes)
     .join(jobs, jobs.c.id == attempts.c.job_id)
@@ -61,16 +70,50 @@ _DETAILS = (
 _SUBMISSIONS = select(submissions).where(among(submissions.c.id))
 
 
-def orders_for(
-    tx: Tx, agent: AgentCaller, watch: protocol.Watch, heartbeat_s: float
-) -> protocol.Orders:
+class _Due(NamedTuple):
+    answer: protocol.Orders
+    """So far without its orders."""
+    ids: Sequence[int] = ()
+    remote_ids: Collection[int] = ()
+
+
+def answer_watches(
+    tx: Tx, watches: Sequence[tuple[AgentCaller, protocol.Watch]], heartbeat_s: float
+) -> list[protocol.Orders]:
+    """However many of the agents have no news, they cost one statement."""
+    found = tx.run_among(_STANDINGS, {agent.id for agent, _ in watches}).all()
+    standings = {row[0]: row for row in found}
+    due = [_due(tx, agent, watch, standings[agent.id], heartbeat_s) for agent, watch in watches]
+    remote_ids = {key for each in due for key in each.remote_ids}
+
+    def orders_of(ids: Sequence[int]) -> list[protocol.Order]:
+        there = launch_orders.orders(tx, [each for each in ids if each in remote_ids])
+        return _orders(tx, [each for each in ids if each not in remote_ids]) + there
+
+    wanted_by: dict[int, list[protocol.Orders]] = {}
+    for each in due:
+        for key in each.ids:
+            wanted_by.setdefault(key, []).append(each.answer)
+    orders, unreadable = isolating(orders_of, list(wanted_by))
+    orders += [protocol.Order(each, _NO_LAUNCH, None, stop=True) for each in unreadable]
+    for order in orders:
+        for answer in wanted_by[order.attempt_id]:
+            answer.orders.append(order)
+    return [each.answer for each in due]
+
+
+def _due(
+    tx: Tx, agent: AgentCaller, watch: protocol.Watch, standing: Record, heartbeat_s: float
+) -> _Due:
     """Revisions are taken under the queue lock, so none can commit behind the one returned."""
-    epoch, last_boot_order_id, last_launch_revision = agents.standing_of(tx, agent)
+    _, epoch, last_boot_order_id, last_launch_revision, last_revision = standing
     census, after = None, watch.revision
     if watch.epoch != epoch:
-        live = tx.run(select(attempts.c.id).where(*_MINE), {"agent_id": agent.id}).scalars()
+        live = tx.run(_LIVE, {"agent_id": agent.id}).scalars()
         ids = [*live, *launch_orders.live_ids(tx, agent.id)]
         census, after = protocol.Census(agents.nodes_of(tx, agent), ids), 0
+    elif after >= max(last_boot_order_id, last_launch_revision, last_revision or 0):
+        return _Due(protocol.Orders(epoch, after, heartbeat_s=heartbeat_s))
     changed = list(tx.run(_CHANGED, {"agent_id": agent.id, "after": after}))
     remote = []
     if last_launch_revision > after:
@@ -78,19 +121,12 @@ def orders_for(
         changed = sorted(changed + remote, key=attrgetter("revision"))[:_MAX_ORDERS]
     weights = accumulate((row.size_bytes or 0 for row in changed), initial=0)
     rows = changed[: len(list(takewhile(lambda weight: weight < _MAX_BYTES, weights)))]
-    remote_ids = {row.id for row in remote}
-
-    def orders_of(ids: Sequence[int]) -> list[protocol.Order]:
-        there = launch_orders.orders(tx, [each for each in ids if each in remote_ids])
-        return _orders(tx, [each for each in ids if each not in remote_ids]) + there
-
-    orders, unreadable = isolating(orders_of, [row.id for row in rows])
-    orders += [protocol.Order(each, _NO_LAUNCH, None, stop=True) for each in unreadable]
     revision = rows[-1].revision if rows else after
     booting = boots.orders_after(tx, agent.id, after) if last_boot_order_id > after else []
     if len(rows) == len(changed) < _MAX_ORDERS:  # or else the boot orders come again with the rest
         revision = max(revision, last_boot_order_id, last_launch_revision)
-    return protocol.Orders(epoch, revision, orders, census, heartbeat_s, booting)
+    answer = protocol.Orders(epoch, revision, [], census, heartbeat_s, booting)
+    return _Due(answer, [row.id for row in rows], [row.id for row in remote])
 
 
 def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:

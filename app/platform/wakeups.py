@@ -128,6 +128,10 @@ class Listeners:
         self._events: dict[str, set[asyncio.Event]] = {}
         self.closed = False
 
+    def __len__(self) -> int:
+        """The topics."""
+        return len(self._events)
+
     @contextmanager
     def listen(self, topic: str) -> Iterator[asyncio.Event]:
         """Listen before looking, so that a change between the look and the wait is not missed."""

@@ -19,13 +19,20 @@ class Batcher(Generic[Asked, Answer]):
     Callers that send again as soon as they are answered would split into small batches that take
     turns. With `linger_s`, a batch waits for as many callers as there were a moment ago, until
     none has come for that long: the others may have gone to another process.
+
+    A steady stream of callers would keep it running small batches without a break. `rest_s` says
+    how long to pause after one that leaves less than a full batch waiting.
     """
 
     def __init__(
-        self, run: Callable[[list[Asked]], Sequence[Answer | Exception]], linger_s: float = 0
+        self,
+        run: Callable[[list[Asked]], Sequence[Answer | Exception]],
+        linger_s: float = 0,
+        rest_s: Callable[[], float] = lambda: 0,
     ) -> None:
         self._run = run
         self._linger_s = linger_s
+        self._rest_s = rest_s
         self._expected = 1
         self._all_here = asyncio.Event()
         self._waiting: list[tuple[Asked, asyncio.Future[Answer]]] = []
@@ -53,6 +60,8 @@ class Batcher(Generic[Asked, Answer]):
                     future.set_exception(answer)
                 else:
                     future.set_result(answer)
+            if len(self._waiting) < _MOST and (rest_s := self._rest_s()):
+                await asyncio.sleep(rest_s)
 
     async def _linger(self) -> None:
         count = 0

@@ -10,7 +10,7 @@ from app.identity import scopes, tokens
 from app.identity.caller import Caller
 from app.inventory import agents
 from app.inventory.agents import AgentCaller
-from app.jobs import answers, judging, reports
+from app.jobs import answers, judging, orders, reports
 from app.jobs.judging import Submit
 from app.jobs.queue_limits import SUBMIT_LOCK
 from app.jobs.schemas import JobRequest, JobView
@@ -18,7 +18,7 @@ from app.platform.database import OUTAGES, Database, Sequel
 from app.platform.errors import Refusal, Unauthenticated
 from app.platform.runtime import Runtime
 from app.platform.wakeups import Listeners
-from app.protocol import Report
+from app.protocol import Orders, Report, Watch
 from app.web.batching import Batcher
 from app.web.pacing import Pacer
 
@@ -41,9 +41,14 @@ class Context:
         self.listeners = Listeners()
         self.pacer = Pacer()
         self.find_caller = Batcher(self._find_callers)
-        self.find_agent = Batcher(self._find_agents)
         self.store = Batcher(self._submit, linger_s=0.002)
-        self.report = Batcher(self._report)
+        self.find_agent = Batcher(self._find_agents, rest_s=self._agents_rest_s)
+        self.look_for_orders = Batcher(self._answer_watches, rest_s=self._agents_rest_s)
+        self.report = Batcher(self._report, rest_s=self._agents_rest_s)
+
+    def _agents_rest_s(self) -> float:
+        """Each agent listens for a topic of its own. A few hundred need no rest."""
+        return min(len(self.listeners) // 250 * 0.005, 0.05)
 
     def _find_callers(self, secrets: list[str]) -> list[Caller | None]:
         with self.database.read() as tx:
@@ -52,8 +57,11 @@ class Context:
 
     def _find_agents(self, secrets: list[str]) -> list[AgentCaller | None]:
         with self.database.read() as tx:
-            found = {secret: agents.holder(tx, secret) for secret in set(secrets)}
-        return [found[secret] for secret in secrets]
+            return agents.holders(tx, secrets)
+
+    def _answer_watches(self, watches: list[tuple[AgentCaller, Watch]]) -> list[Orders]:
+        with self.database.read() as tx:
+            return orders.answer_watches(tx, watches, self.settings.heartbeat_s)
 
     def _submit(self, batch: list[Submit | Unverified]) -> list[JobView | Exception]:
         with self.database.read() as tx:

@@ -81,9 +81,9 @@ def _set_up(tx: Tx, size: Size) -> None:
     admin = setup.caller_named(tx, setup.ADMIN)
     for name, nodes in size.agents.items():
         token = enrolment.enrol(tx, admin, enrolment.Enrolment(name=name, nodes=nodes)).token
-        agent = agents.holder(tx, token)
+        (agent,) = agents.holders(tx, [token])
         assert agent
-        epoch = agents.standing_of(tx, agent).epoch
+        epoch = agents.epoch_of(tx, agent)
         agents.mark_up(tx, agent, protocol.Report("mock", epoch, agents.nodes_of(tx, agent)))
     for lab in range(size.labs):
         space = {"account": f"lab{lab}", "tier": "vast", "path": f"/lab{lab}", "size_bytes": 10**13}

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -16,10 +16,11 @@ from sqlalchemy import func, select
 
 from app.identity import tokens
 from app.identity.schemas import NewToken
-from app.inventory.models import nodes
+from app.inventory.models import agents, nodes
+from app.inventory.nodes import set_fields
 from app.jobs.models import jobs
 from app.platform import outbox
-from app.platform.database import Database
+from app.platform.database import Database, chunks
 from app.site import setup
 from benchmarks.scale import history, layout
 from benchmarks.scale.layout import Size
@@ -31,6 +32,7 @@ from tests.support.waiting import until
 
 PATIENCE_S = 300
 _CLIENTS = 8
+_AGENTS_TO_A_PROCESS = 5000
 
 
 class LargeSite:
@@ -55,15 +57,31 @@ class LargeSite:
         with self.database.write() as tx:
             return tokens.start_session(tx, setup.caller_named(tx, name))
 
-    def start(self) -> None:
+    def start(self, *, agent_for_each: bool = False) -> None:
+        crowd = self._enrol_each_node() if agent_for_each else []
         self.site.start()
-        for name, its in self.size.agents.items():
+        for name, its in ({"dual": layout.DUAL_BOOT} if crowd else self.size.agents).items():
             self.site.add_agent(name, its, "--mock")
+        for number, some in enumerate(chunks(crowd, _AGENTS_TO_A_PROCESS)):
+            (listed := self.site.folder / f"crowd{number}.tokens").write_text("\n".join(some))
+            command = ["python", "-m", "benchmarks.scale.crowd", self.site.url, listed]
+            self.site.add(listed.stem, command, {"PYTHONPATH": str(Path(__file__).parents[2])})
         state = self.site.folder / "real"
         flags = ("--as-self", "--work-dir", state / "work", "--kill-grace", "1")
         self.site.add_agent("real", layout.REAL_NODE, *flags)
         until(lambda: not self.count(nodes, ~nodes.c.online), "the nodes to be up", PATIENCE_S)
         self.admin.wait(self.admin.submit())  # every process has now loaded what it needs
+
+    def _enrol_each_node(self) -> list[str]:
+        """Returns the tokens. It writes the rows itself, as 10,000 enrolments would take long."""
+        with self.database.write() as tx:
+            names = tx.run(select(nodes.c.name, nodes.c.id).where(nodes.c.name.like("n%"))).all()
+            secrets = {name: tokens.new_secret() for name, _ in names}
+            rows = [{"name": n, "token_digest": tokens.digest_of(s)} for n, s in secrets.items()]
+            tx.insert_all(agents, rows)
+            ids = {row.name: row.id for row in tx.run(select(agents.c.name, agents.c.id))}
+            set_fields(tx, {key: {"agent_id": ids[name], "online": False} for name, key in names})
+        return list(secrets.values())
 
     def submit(self, requests: Iterable[tuple[str, dict[str, Any]]]) -> None:
         with ThreadPoolExecutor(_CLIENTS) as pool:
@@ -103,15 +121,22 @@ class LargeSite:
             over.set()
             sizes_mb.append(self._memory_mb())
 
+    def cpu_s(self) -> float:
+        """The server side's, so far."""
+        return self._total(lambda process: sum(process.cpu_times()[:4]))
+
     def _memory_mb(self) -> float:
         """Proportional sizes, in which a page that several processes share counts once."""
+        return self._total(lambda process: process.memory_full_info().pss) / 1e6
+
+    def _total(self, measure: Callable[[psutil.Process], float]) -> float:
         servers = [*(self.services[name] for name in COMMANDS), self.redis, self.postgres]
-        total = 0
+        total = 0.0
         for root in (psutil.Process(each.process.pid) for each in servers if each):
             for process in (root, *root.children(recursive=True)):
                 with suppress(psutil.Error):
-                    total += process.memory_full_info().pss
-        return total / 1e6
+                    total += measure(process)
+        return total
 
 
 @contextmanager

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from app import protocol
+from app.inventory.models import node_periods
 from benchmarks.figures import Figure
 from benchmarks.scale import tour
 from benchmarks.scale.layout import Size
@@ -20,13 +22,26 @@ _WATCH_S = 15
 _SETTLING_S = 10
 
 
-def measure(sizes: Sequence[Size], databases: Sequence[str], keep: Path | None) -> Iterator[Figure]:
+def measure(
+    sizes: Sequence[Size], databases: Sequence[str], keep: Path | None, agent_for_each: bool = False
+) -> Iterator[Figure]:
     for database in databases:
         for size in sizes:
             with large_site(size, database, keep) as site:
-                site.start()
-                for figure in _figures(site):
+                site.start(agent_for_each=agent_for_each)
+                for figure in _with_a_crowd(site) if agent_for_each else _figures(site):
                     yield replace(figure, what=f"{database}, {size.name}: {figure.what}")
+
+
+def _with_a_crowd(site: LargeSite) -> Iterator[Figure]:
+    time.sleep(_SETTLING_S)
+    before_s, changes = site.cpu_s(), site.count(node_periods)
+    time.sleep(protocol.MAX_WAIT_S)
+    idle = (site.cpu_s() - before_s) / protocol.MAX_WAIT_S
+    yield Figure("the server side's CPU with no jobs", idle * 100, "% of a core")
+    yield from _figures(site)
+    changes = site.count(node_periods) - changes
+    yield Figure("times that a node went down or up", changes, "", at_most=1)
 
 
 def _figures(site: LargeSite) -> Iterator[Figure]:

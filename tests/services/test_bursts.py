@@ -1,9 +1,13 @@
-"""Submissions that arrive together, which share their admission and much of their answer."""
+"""Requests that arrive together, and share a transaction and much of its work."""
 
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from app.jobs.schemas import JobRequest
+from app.protocol import REPORT_PATH, WATCH_PATH, Watch
 from app.web.batching import Batcher
 from app.web.context import Unverified
 
@@ -44,6 +48,61 @@ def test_an_account_expires_in_the_middle_of_one(cluster, owner, admin):
     assert [job.state for job in burst(cluster, *twice)] == ["pending"] * 2
     cluster.clock.now = expiry
     assert [refusal.status for refusal in burst(cluster, *twice)] == [403] * 2
+
+
+def test_agents_that_watch_together_each_get_their_own_orders(cluster, admin):
+    for partition in ("cpu", "local", "gpu"):
+        admin.submit(partition=partition, time_limit_s=60)
+    cluster.schedule()
+    context, agents = cluster.app.state.context, (cluster.mock, cluster.local)
+    secrets = [each.headers["Authorization"].split()[1] for each in agents]
+    mock, stranger, local = context._find_agents([secrets[0], "unknown", secrets[1]])
+    alone = [each.watch() for each in agents]
+    assert (stranger, [len(each.orders) for each in alone]) == (None, [2, 1])
+    behind, level = Watch(alone[0].epoch), Watch(alone[0].epoch, alone[0].revision)
+    asked = [(mock, Watch()), (local, Watch()), (mock, behind), (mock, level)]
+    without = replace(alone[0], census=None)
+    assert context._answer_watches(asked) == [*alone, without, replace(without, orders=[])]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        (WATCH_PATH, {"wait_s": 0}, 200),
+        (WATCH_PATH, {"wait_s": 0, "revision": 2**60}, 422),
+        (WATCH_PATH, {"wait_s": "soon"}, 422),
+        (REPORT_PATH, {"boot_id": "a"}, 204),
+        (REPORT_PATH, {"boot_id": "a\n"}, 422),
+        (REPORT_PATH, {"boot_id": "a", "boots": [0] * 2001}, 413),
+    ],
+)
+def test_an_agent_gets_the_same_answer_by_the_short_cut(cluster, owner, path, body, status):
+    owner.submit(time_limit_s=60)
+    cluster.schedule()
+    for headers in (cluster.mock.headers, {"Authorization": "Bearer unknown"}):
+        quick, slow = (cluster.http.post(path + q, json=body, headers=headers) for q in ("", "?a"))
+        assert quick.status_code == (status if headers is cluster.mock.headers else 401)
+        assert (quick.status_code, quick.content) == (slow.status_code, slow.content)
+
+
+def test_callers_gather_while_a_batcher_rests():
+    batches = []
+
+    async def call():
+        batcher = Batcher(lambda batch: batches.append(batch) or batch, rest_s=lambda: 3600)
+        await batcher(1)
+        await asyncio.wait([asyncio.create_task(batcher(2))], timeout=0.05)
+
+    asyncio.run(call())
+    assert batches == [[1]]
+
+
+def test_a_batcher_that_is_behind_takes_no_rest():
+    async def call():
+        batcher = Batcher(list, rest_s=lambda: 3600)
+        return await asyncio.gather(*map(batcher, range(300)))
+
+    assert asyncio.run(call()) == [*range(300)]
 
 
 def test_a_batch_goes_without_the_callers_that_do_not_come_back():

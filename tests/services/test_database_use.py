@@ -13,6 +13,7 @@ from app.jobs.models import jobs
 from app.platform import counters
 from app.platform.database import Database, Sequel
 from app.platform.wakeups import DirectWaker
+from app.protocol import Report, Watch
 from app.site.schema import full_metadata
 from app.web import revocation
 
@@ -55,6 +56,25 @@ def test_a_longer_list_takes_no_more_queries(cluster, admin, monkeypatch):
     short = grow([0])
     assert grow(range(1, 8)) == short
     assert max(short.values()) <= 12
+
+
+def test_many_agents_with_no_news_take_no_more_queries_than_one(cluster, admin):
+    names = [f"n{number}" for number in range(9)]
+    admin.post("/nodes", names="n[0-8]", cpus=1, memory_mb=1)
+    tokens = [admin.post("/agents", nodes=name)["token"] for name in names]
+    context = cluster.app.state.context
+    agents = context._find_agents(tokens)
+    assert [agent.name for agent in agents] == names
+    first = context._answer_watches([(agent, Watch()) for agent in agents])
+    assert [each.census.nodes[0].name for each in first] == names
+    again = [(a, Watch(e.epoch, e.revision)) for a, e in zip(agents, first, strict=True)]
+    beats = [(agent, Report("boot")) for agent in agents]
+    for work, asked in (
+        (context._find_agents, tokens),
+        (context._answer_watches, again),
+        (context._report, beats),
+    ):
+        assert queries(cluster, work, asked) == queries(cluster, work, asked[:1])
 
 
 def test_waiting_for_many_jobs_takes_no_more_queries_than_waiting_for_one(cluster, owner):

@@ -65,7 +65,7 @@ class Server:
             admin = setup.caller_named(tx, setup.ADMIN)
             for name, nodes in nodes_by_agent.items():
                 enrolled = enrolment.enrol(tx, admin, enrolment.Enrolment(name=name, nodes=nodes))
-                self.callers[name] = agents.holder(tx, enrolled.token)
+                (self.callers[name],) = agents.holders(tx, [enrolled.token])
         self.crash_rate = timeline.random.choice((0, 0.02))
         self.wake_loss = timeline.random.choice((0, 0.3))
         timeline.every(self.settings.pulse_s, self._pulse)
@@ -125,7 +125,8 @@ class Server:
 
         def read():
             with self.database.read() as tx:
-                return orders.orders_for(tx, self.callers[name], watch, self.settings.heartbeat_s)
+                asked = [(self.callers[name], watch)]
+                return orders.answer_watches(tx, asked, self.settings.heartbeat_s)[0]
 
         def look(last=False):
             def consider(answer):
