@@ -1,6 +1,7 @@
 """What an agent should be running: the answer to its watch."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import accumulate, takewhile
 from operator import attrgetter
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from app.identity.models import accounts, users
 from app.inventory import agents, boots
 from app.inventory.agents import AgentCaller
 from app.inventory.models import agents as agent_rows
-from app.jobs import holdings, launch_orders, lookup, staging
+from app.jobs import holdings, launch_orders, lookup, readings, staging
 from app.jobs.environment import job_variables
 from app.jobs.models import attempts, jobs, submissions
 from app.jobs.schemas import ResolvedJob
@@ -83,7 +84,8 @@ def answer_watches(
     """However many of the agents have no news, they cost one statement."""
     found = tx.run_among(_STANDINGS, {agent.id for agent, _ in watches}).all()
     standings = {row[0]: row for row in found}
-    due = [_due(tx, agent, watch, standings[agent.id], heartbeat_s) for agent, watch in watches]
+    answer = partial(protocol.Orders, heartbeat_s=heartbeat_s, reading_s=readings.spacing_s(tx))
+    due = [_due(tx, agent, watch, standings[agent.id], answer) for agent, watch in watches]
     remote_ids = {key for each in due for key in each.remote_ids}
 
     def orders_of(ids: Sequence[int]) -> list[protocol.Order]:
@@ -97,13 +99,17 @@ def answer_watches(
     orders, unreadable = isolating(orders_of, list(wanted_by))
     orders += [protocol.Order(each, _NO_LAUNCH, None, stop=True) for each in unreadable]
     for order in orders:
-        for answer in wanted_by[order.attempt_id]:
-            answer.orders.append(order)
+        for its in wanted_by[order.attempt_id]:
+            its.orders.append(order)
     return [each.answer for each in due]
 
 
 def _due(
-    tx: Tx, agent: AgentCaller, watch: protocol.Watch, standing: Record, heartbeat_s: float
+    tx: Tx,
+    agent: AgentCaller,
+    watch: protocol.Watch,
+    standing: Record,
+    answer: Callable[..., protocol.Orders],
 ) -> _Due:
     """Revisions are taken under the queue lock, so none can commit behind the one returned."""
     _, epoch, last_boot_order_id, last_launch_revision, last_revision = standing
@@ -113,7 +119,7 @@ def _due(
         ids = [*live, *launch_orders.live_ids(tx, agent.id)]
         census, after = protocol.Census(agents.nodes_of(tx, agent), ids), 0
     elif after >= max(last_boot_order_id, last_launch_revision, last_revision or 0):
-        return _Due(protocol.Orders(epoch, after, heartbeat_s=heartbeat_s))
+        return _Due(answer(epoch, after))
     changed = list(tx.run(_CHANGED, {"agent_id": agent.id, "after": after}))
     remote = []
     if last_launch_revision > after:
@@ -125,8 +131,8 @@ def _due(
     booting = boots.orders_after(tx, agent.id, after) if last_boot_order_id > after else []
     if len(rows) == len(changed) < _MAX_ORDERS:  # or else the boot orders come again with the rest
         revision = max(revision, last_boot_order_id, last_launch_revision)
-    answer = protocol.Orders(epoch, revision, [], census, heartbeat_s, booting)
-    return _Due(answer, [row.id for row in rows], [row.id for row in remote])
+    bare = answer(epoch, revision, census=census, boots=booting)
+    return _Due(bare, [row.id for row in rows], [row.id for row in remote])
 
 
 def _orders(tx: Tx, attempt_ids: Sequence[int]) -> list[protocol.Order]:

@@ -218,6 +218,8 @@ class Orders:
     census: Census | None = None
     heartbeat_s: float = HEARTBEAT_S
     boots: list[BootOrder] = field(default_factory=list)
+    reading_s: float = 0.0
+    """The least time between an attempt's `Reading`s, unless there is other news of it."""
 
     @property
     def has_news(self) -> bool:

@@ -7,6 +7,7 @@ Run as `python -m benchmarks.scale.crowd URL FILE`, where the file has a token o
 import asyncio
 import gc
 import json
+import math
 import random
 import sys
 from collections.abc import Iterable
@@ -22,9 +23,40 @@ from app.platform import open_files
 from workers.agent.core import Core
 from workers.agent.loop import BURST_REPORT_S, MAX_BACKOFF_S, MIN_EMPTY_WATCH_S
 from workers.agent.mock import MockBoots, MockRunner
+from workers.agent.runner import Observation
+from workers.agent.supervised.runner import FIRST_SAMPLE_S, SAMPLE_EVERY_S
 
 _ARRIVING_S = 10
+_PROCESSES = [
+    protocol.ProcessFact(n + 1, n, "running", 1.0, 100, "./work --case 1") for n in range(3)
+]
 _FAILURES = (OSError, asyncio.IncompleteReadError)
+
+
+class _Measuring(MockRunner):
+    """Reads its jobs as often as a real runner does, and finds three processes in each."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sample_at = math.inf
+
+    def start(self, order: protocol.Order, now: float) -> None:
+        super().start(order, now)
+        self._sample_at = min(self._sample_at, now + FIRST_SAMPLE_S)
+
+    def poll(self, now: float) -> list[Observation]:
+        news = super().poll(now)
+        if now >= self._sample_at:
+            self._sample_at = now + SAMPLE_EVERY_S
+            for key, each in self._running.items():
+                ran_s = now - each.started_at
+                reading = protocol.Reading(ran_s, ran_s, each.usage.memory_mb, [], _PROCESSES)
+                fact = protocol.AttemptFact(key, ran_s, usage=each.usage, reading=reading)
+                news.append(Observation(fact, now))
+        return news
+
+    def wake_at(self) -> float:
+        return min(super().wake_at(), self._sample_at)
 
 
 class _Link:
@@ -62,7 +94,7 @@ class _Link:
 
 class _Agent:
     def __init__(self, address: str, token: str) -> None:
-        self._core = Core(MockRunner(), monotonic(), MockBoots())
+        self._core = Core(_Measuring(), monotonic(), MockBoots())
         self._watches = _Link(address, token, protocol.WATCH_PATH)
         self._reports = _Link(address, token, protocol.REPORT_PATH)
         self._has_orders = asyncio.Event()

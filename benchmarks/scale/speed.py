@@ -39,12 +39,12 @@ def _with_a_crowd(site: LargeSite) -> Iterator[Figure]:
     time.sleep(protocol.MAX_WAIT_S)
     idle = (site.cpu_s() - before_s) / protocol.MAX_WAIT_S
     yield Figure("the server side's CPU with no jobs", idle * 100, "% of a core")
-    yield from _figures(site)
+    yield from _figures(site, touring=False)
     changes = site.count(node_periods) - changes
     yield Figure("times that a node went down or up", changes, "", at_most=1)
 
 
-def _figures(site: LargeSite) -> Iterator[Figure]:
+def _figures(site: LargeSite, *, touring: bool = True) -> Iterator[Figure]:
     size = site.size
     with site.watching_memory() as taking_on_mb:
         began = time.perf_counter()
@@ -60,10 +60,11 @@ def _figures(site: LargeSite) -> Iterator[Figure]:
             time.sleep(_WATCH_S)
         yield from _refills("refill", alone_s)
         yield from _beside_browsers(site, refills)
-        with refills.going_on():
-            stops = list(tour.walk(site))
-        yield from _answers(stops)
-        yield from _why(site)
+        if touring:
+            with refills.going_on():
+                stops = list(tour.walk(site))
+            yield from _answers(stops)
+            yield from _why(site)
     yield Figure("peak memory from then on", max(sizes_mb), "MB", at_most=2000)
 
 

@@ -8,7 +8,16 @@ from typing import Any
 
 import pytest
 
-from app.protocol import MAX_FACTS, AttemptFact, Census, NodeFact, Order, Orders, OutputReceipt
+from app.protocol import (
+    MAX_FACTS,
+    AttemptFact,
+    Census,
+    NodeFact,
+    Order,
+    Orders,
+    OutputReceipt,
+    Reading,
+)
 from tests.agent.stand_in import launch
 from workers.agent.core import CHUNK_BYTES, Core
 from workers.agent.mock import MockRunner
@@ -70,6 +79,31 @@ def flush(core: Core, now: float = 0) -> list[AttemptFact]:
         facts += ticket.request.attempts
         core.acknowledge(ticket, now)
     return facts
+
+
+def read(core, runner, at, **fields):
+    """Whether a reading that is made then is reported."""
+    fact = AttemptFact(1, at, reading=Reading(at, at, 1), **fields)
+    runner._news.append(Observation(fact, at))
+    return [each.reading for each in flush(core, at)] == [fact.reading]
+
+
+@pytest.mark.parametrize(("reading_s", "reported"), [(0, [2, 12, 22, 32, 42]), (25, [2, 32])])
+def test_readings_are_as_far_apart_as_the_server_wants(core, runner, reading_s, reported):
+    core.accept_orders(core.next_watch(), Orders(1, 1, [order(1)], reading_s=reading_s), 0)
+    runner.show(AttemptFact(1, 0))
+    assert len(flush(core)) == 1
+    assert [at for at in range(2, 50, 10) if read(core, runner, at)] == reported
+
+
+def test_a_reading_goes_at_once_if_it_is_asked_for_or_comes_with_other_news(core, runner):
+    slowly = Orders(1, 1, [order(1)], reading_s=200)
+    core.accept_orders(core.next_watch(), slowly, 0)
+    assert [read(core, runner, at) for at in (2, 12)] == [True, False]
+    core.accept_orders(core.next_watch(), slowly, 13)
+    assert [read(core, runner, at) for at in (13, 23)] == [True, False]
+    assert [read(core, runner, at, checkpoint_s=30) for at in (33, 43)] == [True, False]
+    assert read(core, runner, 44, checkpoint_s=30, outcome="exited")
 
 
 def test_a_repeated_order_starts_nothing_new(core, runner):

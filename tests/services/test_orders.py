@@ -1,5 +1,6 @@
 """What an agent is told to run."""
 
+from app.jobs import readings
 from tests.services.scenes import order_for
 
 
@@ -66,6 +67,17 @@ def test_export_chooses_from_the_shell_and_never_hands_down_a_token_or_another_j
         variables = order_for(cluster, job).launch.environment
         assert {name: variables[name] for name in variables.keys() & {*shell, "C"}} == expected
         assert variables["CUDA_VISIBLE_DEVICES"] == ""
+
+
+def test_agents_send_fewer_readings_while_many_jobs_run(cluster, owner, monkeypatch):
+    monkeypatch.setattr(readings, "MOST_A_SECOND", 0.5)
+    spacings = []
+    for _ in range(2):
+        owner.submit(array="1-4", time_limit_s=100)
+        cluster.advance(31)
+        spacings.append(cluster.mock.watch().reading_s)
+    cluster.advance(200)
+    assert [*spacings, cluster.mock.watch().reading_s] == [0, 16, 0]
 
 
 def test_a_watch_gets_a_census_first_and_then_only_its_own_changes(cluster, owner):

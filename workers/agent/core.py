@@ -60,6 +60,8 @@ class _Attempt:
     held_bytes: int = 0
     output_closed: bool = False
     last_receipt: int = 0
+    read_at: float = -math.inf
+    """Of the latest reading that was passed on, until the server asks for another."""
 
     @property
     def ended(self) -> bool:
@@ -97,6 +99,7 @@ class Core:
         self._machine: MachineFact | None = None
         self._unreported_machine: MachineFact | None = None
         self._heartbeat_s = HEARTBEAT_S
+        self._reading_s = 0.0
         self.heartbeat_at = now
 
     def poll(self, now: float) -> None:
@@ -137,6 +140,7 @@ class Core:
             return
         self._orders_accepted_after = self._issued
         self._epoch, self._revision = answer.epoch, answer.revision
+        self._reading_s = answer.reading_s
         if answer.heartbeat_s != self._heartbeat_s:
             self._heartbeat_s, self.heartbeat_at = answer.heartbeat_s, now
         if answer.census is not None:
@@ -239,6 +243,7 @@ class Core:
             self._pass_on_warning(order, now)
             if order.signals:
                 self._runner.signal(attempt_id, order.signals)
+            self._attempts[attempt_id].read_at = -math.inf
             self._runner.look(now)
 
     def _obey_boot(self, order: BootOrder, now: float) -> None:
@@ -274,10 +279,20 @@ class Core:
                 self._runner.forget(attempt_id)
         if attempt is None:
             return
-        if attempt.seen is None or attempt.seen.fact != observation.fact:
+        if self._is_news(attempt, observation):
             self._unreported[attempt_id] = self._issued
+            if observation.fact.reading:
+                attempt.read_at = observation.at
         attempt.seen = observation
         self._review_output(attempt_id)
+
+    def _is_news(self, attempt: _Attempt, observation: Observation) -> bool:
+        if attempt.seen is None:
+            return True
+        old, new = attempt.seen.fact, observation.fact
+        if new.reading and observation.at - attempt.read_at < self._reading_s:
+            new = replace(new, elapsed_s=old.elapsed_s, usage=old.usage, reading=old.reading)
+        return new != old
 
     def _review_output(self, attempt_id: int) -> None:
         attempt = self._attempts[attempt_id]
