@@ -88,6 +88,7 @@ def _submit(request: Message) -> Message:
     own["SLURM_JOB_NAME"] = request["name"]  # with --export-file, sbatch drops its own
     variables = {"USER": pwd.getpwuid(os.getuid()).pw_name} | request["environment"] | own
     flags, script = [*request["flags"], "--export=ALL"], ["/dev/stdin", *request["arguments"]]
+    began = time.monotonic()
     with os.fdopen(os.memfd_create("environment"), "w+b") as file:
         file.write(b"".join(f"{name}={value}\0".encode() for name, value in variables.items()))
         file.seek(0)
@@ -97,7 +98,8 @@ def _submit(request: Message) -> Message:
         return answer
     plain = {name: value for name, value in variables.items() if not name.startswith(_STEERING)}
     program = shutil.which("sbatch")  # by our own PATH, not the job's
-    return _run(["sbatch", *flags, *script], request["script"], executable=program, env=plain | own)
+    command, left_s = ["sbatch", *flags, *script], began + COMMAND_S - time.monotonic()
+    return _run(command, request["script"], left_s, executable=program, env=plain | own)
 
 
 def _control(request: Message) -> Message:
@@ -127,11 +129,11 @@ def _job(request: Message) -> str:
     return job
 
 
-def _run(command: list[str], text: str = "", **options: Any) -> Message:
+def _run(command: list[str], text: str = "", wait_s: float = COMMAND_S, **options: Any) -> Message:
     """A status of None means that Slurm may or may not have acted."""
     try:
         done = subprocess.run(
-            command, input=text.encode(), capture_output=True, timeout=COMMAND_S, **options
+            command, input=text.encode(), capture_output=True, timeout=wait_s, **options
         )
     except subprocess.TimeoutExpired:
         return {"status": None, "out": "", "err": f"{command[0]} did not answer in {COMMAND_S} s."}

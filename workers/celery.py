@@ -1,6 +1,7 @@
 """The Celery application: `celery -A workers worker` and `celery -A workers beat`."""
 
 import sys
+import traceback
 from functools import cache
 from importlib import import_module
 
@@ -62,7 +63,10 @@ def _check_at_start(**_: object) -> None:
 @signals.worker_init.connect
 def _load_tasks(**_: object) -> None:
     """Not by Celery's `include`, with which beat would load them too."""
-    import_module("workers.tasks")
+    try:
+        import_module("workers.tasks")
+    except Exception:  # which Celery would only log, and go on with no tasks
+        sys.exit(traceback.format_exc())
 
 
 @signals.worker_ready.connect

@@ -14,7 +14,8 @@ from app.inventory.agents import AgentCaller
 from app.platform.errors import Invalid, Unauthenticated, suggest
 from app.platform.schemas import MAX_LIMIT
 from app.web import revocation
-from app.web.context import Context, bad_token, context_of
+from app.web.batching import Batcher
+from app.web.context import bad_token, context_of
 
 
 class _UserToken(HTTPBearer):
@@ -42,11 +43,11 @@ async def caller_of(request: Request) -> Caller:
 
 
 async def enrolled(request: Request) -> AgentCaller:
-    return await agent_with(secret_of(request), context_of(request))
+    return await agent_with(secret_of(request), context_of(request).find_agent)
 
 
-async def agent_with(secret: str, context: Context) -> AgentCaller:
-    if secret and (agent := await context.find_agent(secret)):
+async def agent_with(secret: str, find: Batcher[str, AgentCaller | None]) -> AgentCaller:
+    if secret and (agent := await find(secret)):
         return agent
     raise Unauthenticated("That is not an agent's token, or it has been revoked.")
 

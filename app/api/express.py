@@ -47,12 +47,13 @@ async def _submit(context: Context, secret: str, read: tuple[JobRequest, str | N
 
 
 async def _watch(context: Context, secret: str, asked: protocol.Watch) -> Response:
-    orders = await agents.watch(asked, await access.agent_with(secret, context), context)
+    agent = await access.agent_with(secret, context.find_agent_in_turn)
+    orders = await agents.watch(asked, agent, context)
     return Response(_ORDERS.dump_json(orders), media_type="application/json")
 
 
 async def _report(context: Context, secret: str, facts: protocol.Report) -> Response:
-    await agents.report(facts, await access.agent_with(secret, context), context)
+    await agents.report(facts, await access.agent_with(secret, context.find_agent_in_turn), context)
     return Response(status_code=204)
 
 

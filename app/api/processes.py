@@ -32,7 +32,7 @@ def get_use(id: str, db: Db) -> JobUse:
 def list_processes(
     id: str, caller: Who, db: Db, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None
 ) -> Page[ProcessView]:
-    """As its nodes last saw them, which they do every 10 seconds."""
+    """As its nodes last reported them: every 10 seconds, or less often on a large site."""
     with db.read() as tx:
         return slice_page(processes.list_processes(tx, caller, id), limit, cursor)
 

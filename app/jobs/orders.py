@@ -1,6 +1,6 @@
 """What an agent should be running: the answer to its watch."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import accumulate, takewhile
 from operator import attrgetter
@@ -84,8 +84,7 @@ def answer_watches(
     """However many of the agents have no news, they cost one statement."""
     found = tx.run_among(_STANDINGS, {agent.id for agent, _ in watches}).all()
     standings = {row[0]: row for row in found}
-    answer = partial(protocol.Orders, heartbeat_s=heartbeat_s, reading_s=readings.spacing_s(tx))
-    due = [_due(tx, agent, watch, standings[agent.id], answer) for agent, watch in watches]
+    due = [_due(tx, agent, watch, standings[agent.id], heartbeat_s) for agent, watch in watches]
     remote_ids = {key for each in due for key in each.remote_ids}
 
     def orders_of(ids: Sequence[int]) -> list[protocol.Order]:
@@ -99,20 +98,18 @@ def answer_watches(
     orders, unreadable = isolating(orders_of, list(wanted_by))
     orders += [protocol.Order(each, _NO_LAUNCH, None, stop=True) for each in unreadable]
     for order in orders:
-        for its in wanted_by[order.attempt_id]:
-            its.orders.append(order)
+        for answer in wanted_by[order.attempt_id]:
+            answer.orders.append(order)
     return [each.answer for each in due]
 
 
 def _due(
-    tx: Tx,
-    agent: AgentCaller,
-    watch: protocol.Watch,
-    standing: Record,
-    answer: Callable[..., protocol.Orders],
+    tx: Tx, agent: AgentCaller, watch: protocol.Watch, standing: Record, heartbeat_s: float
 ) -> _Due:
     """Revisions are taken under the queue lock, so none can commit behind the one returned."""
     _, epoch, last_boot_order_id, last_launch_revision, last_revision = standing
+    reading_s = readings.spacing_s(tx, agent.id)
+    answer = partial(protocol.Orders, heartbeat_s=heartbeat_s, reading_s=reading_s)
     census, after = None, watch.revision
     if watch.epoch != epoch:
         live = tx.run(_LIVE, {"agent_id": agent.id}).scalars()

@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, select, tuple_
 from app import protocol
 from app.formats import units
 from app.jobs import holdings, states
-from app.jobs.models import allocations, attempts, jobs, node_uses, samples
+from app.jobs.models import attempts, jobs, launches, node_uses, samples
 from app.platform.database import Tx, chunks
 from app.protocol import AttemptFact, Reading
 
@@ -24,22 +24,25 @@ MOST_A_SECOND = 500
 Row = dict[str, Any]
 
 _RECOUNT_AFTER = timedelta(seconds=30)
-_HELD = select(func.count()).where(allocations.c.live)
+_ON_AGENTS = [
+    select(func.count(table.c.agent_id)).where(table.c.live) for table in (attempts, launches)
+]
 _KEY = tuple_(node_uses.c.attempt_id, node_uses.c.position)
 _UNUSED: Row = {"elapsed_s": 0.0, "cpu_s": 0.0, "peak_memory_mb": 0, "processes": [], "gpus": []}
 _UNUSED |= {"warned": False, "unsampled": None}
 
 
-def spacing_s(tx: Tx) -> float:
-    """How long agents are to leave between a job's readings, which are stored under the queue lock.
+def spacing_s(tx: Tx, agent_id: int) -> float:
+    """How long an agent is to leave between a job's readings. Storing them takes the queue lock.
 
     0 on a site that can take all that they make, which is one every 10 s for each job on each node.
     """
     counted_at, held = tx.memo.get(__name__) or (None, 0)
     if counted_at is None or abs(tx.now - counted_at) > _RECOUNT_AFTER:
-        held = tx.run(_HELD).scalar_one()
+        held = sum(tx.run(query).scalar_one() for query in _ON_AGENTS)
         tx.memo[__name__] = tx.now, held
-    return held / MOST_A_SECOND if held > 10 * MOST_A_SECOND else 0.0
+    stagger = 0.5 + agent_id % 11 / 10  # or jobs that started together would report in waves
+    return stagger * held / MOST_A_SECOND if held > 10 * MOST_A_SECOND else 0.0
 
 
 def record(tx: Tx, heard: Sequence[tuple[int, int, AttemptFact]]) -> None:

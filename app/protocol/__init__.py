@@ -219,7 +219,7 @@ class Orders:
     heartbeat_s: float = HEARTBEAT_S
     boots: list[BootOrder] = field(default_factory=list)
     reading_s: float = 0.0
-    """The least time between an attempt's `Reading`s, unless there is other news of it."""
+    """The least time between an attempt's `Reading`s, unless it has GPUs or other news."""
 
     @property
     def has_news(self) -> bool:

@@ -63,7 +63,8 @@ def first_seen(news: Sighting, user_id: int, account_id: int) -> Tracked:
     number, index = split_id(news.job)
     job: Row = {"label": f"{SLURM}:{news.job}", "source": SLURM, "array_index": index}
     job |= {"user_id": user_id, "account_id": account_id, "submitted_at": _at(news.submit_s)}
-    job |= {"state": "pending", "reason": None, "held_by": None, "nice": 0, "exit_code": None}
+    reason = None if news.state else "Slurm has it between two states, such as completing."
+    job |= {"state": "pending", "reason": reason, "held_by": None, "nice": 0, "exit_code": None}
     job |= {"started_at": None, "ended_at": None, "awaits_dependency": False}
     tracked = Tracked(job | _as_asked(news), unseen(number, news.user))
     tracked.events.append((job["submitted_at"], "pending", "Submitted to Slurm."))

@@ -42,13 +42,15 @@ class Context:
         self.pacer = Pacer()
         self.find_caller = Batcher(self._find_callers)
         self.store = Batcher(self._submit, linger_s=0.002)
-        self.find_agent = Batcher(self._find_agents, rest_s=self._agents_rest_s)
+        self.find_agent = Batcher(self._find_agents)
+        """For transfers, which would wait out a rest for every piece."""
+        self.find_agent_in_turn = Batcher(self._find_agents, rest_s=self._agents_rest_s)
         self.look_for_orders = Batcher(self._answer_watches, rest_s=self._agents_rest_s)
         self.report = Batcher(self._report, rest_s=self._agents_rest_s)
 
     def _agents_rest_s(self) -> float:
-        """Each agent listens for a topic of its own. A few hundred need no rest."""
-        return min(len(self.listeners) // 250 * 0.005, 0.05)
+        """Each agent listens for a topic of its own. Fewer than a hundred need no rest."""
+        return min(len(self.listeners) // 100 * 0.01, 0.05)
 
     def _find_callers(self, secrets: list[str]) -> list[Caller | None]:
         with self.database.read() as tx:

@@ -39,9 +39,12 @@ class _Measuring(MockRunner):
     def __init__(self) -> None:
         super().__init__()
         self._sample_at = math.inf
+        self._gpus: dict[int, list[protocol.GpuReading]] = {}
 
     def start(self, order: protocol.Order, now: float) -> None:
         super().start(order, now)
+        held = order.launch.gpu_indexes
+        self._gpus[order.attempt_id] = [protocol.GpuReading(each, 90, 1000) for each in held]
         self._sample_at = min(self._sample_at, now + FIRST_SAMPLE_S)
 
     def poll(self, now: float) -> list[Observation]:
@@ -50,7 +53,7 @@ class _Measuring(MockRunner):
             self._sample_at = now + SAMPLE_EVERY_S
             for key, each in self._running.items():
                 ran_s = now - each.started_at
-                reading = protocol.Reading(ran_s, ran_s, each.usage.memory_mb, [], _PROCESSES)
+                reading = protocol.Reading(ran_s, ran_s, 300, self._gpus[key], _PROCESSES)
                 fact = protocol.AttemptFact(key, ran_s, usage=each.usage, reading=reading)
                 news.append(Observation(fact, now))
         return news

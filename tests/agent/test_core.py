@@ -12,6 +12,7 @@ from app.protocol import (
     MAX_FACTS,
     AttemptFact,
     Census,
+    GpuReading,
     NodeFact,
     Order,
     Orders,
@@ -81,9 +82,9 @@ def flush(core: Core, now: float = 0) -> list[AttemptFact]:
     return facts
 
 
-def read(core, runner, at, **fields):
+def read(core, runner, at, gpus=(), **fields):
     """Whether a reading that is made then is reported."""
-    fact = AttemptFact(1, at, reading=Reading(at, at, 1), **fields)
+    fact = AttemptFact(1, at, reading=Reading(at, at, 1, [*gpus]), **fields)
     runner._news.append(Observation(fact, at))
     return [each.reading for each in flush(core, at)] == [fact.reading]
 
@@ -94,6 +95,11 @@ def test_readings_are_as_far_apart_as_the_server_wants(core, runner, reading_s, 
     runner.show(AttemptFact(1, 0))
     assert len(flush(core)) == 1
     assert [at for at in range(2, 50, 10) if read(core, runner, at)] == reported
+
+
+def test_no_reading_of_a_gpu_is_held_back(core, runner):
+    core.accept_orders(core.next_watch(), Orders(1, 1, [order(1)], reading_s=200), 0)
+    assert all(read(core, runner, at, [GpuReading(0, 50, 1)]) for at in (2, 12, 22))
 
 
 def test_a_reading_goes_at_once_if_it_is_asked_for_or_comes_with_other_news(core, runner):

@@ -131,6 +131,15 @@ def test_each_process_stops_at_each_obstacle(site, command):
 
 
 @pytest.mark.long
+def test_a_worker_that_cannot_load_its_tasks_stops(site, tmp_path):
+    site.run("fairgate", "migrate")
+    (broken := tmp_path / "broken").mkdir()
+    (broken / "pwdlib.py").write_text("raise ImportError('half installed')")
+    done = site.run(*COMMANDS["worker"].split(), check=False, PYTHONPATH=str(broken))
+    assert (done.returncode, done.stderr.split()[-2:]) == (1, ["half", "installed"])
+
+
+@pytest.mark.long
 def test_a_port_in_use_is_named(site):
     site.run("fairgate", "migrate")
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -1,15 +1,20 @@
 """Requests that arrive together, and share a transaction and much of its work."""
 
 import asyncio
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from app.api.express import ExpressLane
 from app.jobs.schemas import JobRequest
+from app.platform.wakeups import agent_topic
 from app.protocol import REPORT_PATH, WATCH_PATH, Watch
 from app.web.batching import Batcher
 from app.web.context import Unverified
+from tests.support.cluster import Agent
+from tests.support.in_process import client_of
 
 
 def burst(cluster, *requests):
@@ -85,16 +90,37 @@ def test_an_agent_gets_the_same_answer_by_the_short_cut(cluster, owner, path, bo
         assert (quick.status_code, quick.content) == (slow.status_code, slow.content)
 
 
+def test_an_agents_sound_requests_need_no_framework(cluster):
+    http = client_of(ExpressLane(None, lambda: cluster.app.state.context))
+    agent = Agent(http, cluster.mock.headers["Authorization"].split()[1], cluster.clock)
+    assert agent.turn()
+
+
 def test_callers_gather_while_a_batcher_rests():
     batches = []
 
     async def call():
-        batcher = Batcher(lambda batch: batches.append(batch) or batch, rest_s=lambda: 3600)
-        await batcher(1)
-        await asyncio.wait([asyncio.create_task(batcher(2))], timeout=0.05)
+        batcher = Batcher(lambda batch: batches.append(batch) or batch, rest_s=lambda: 0.05)
+
+        async def later(turns):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            await batcher(turns)
+
+        await batcher(0)
+        await asyncio.gather(*map(later, (1, 4, 7)))
 
     asyncio.run(call())
-    assert batches == [[1]]
+    assert batches == [[0], [1, 4, 7]]
+
+
+def test_only_a_crowd_of_agents_is_given_rests(cluster):
+    context, rests_s = cluster.app.state.context, {}
+    with ExitStack() as listening:
+        for count in range(1, 1001):
+            listening.enter_context(context.listeners.listen(agent_topic(count)))
+            rests_s[count] = context._agents_rest_s()
+    assert [rests_s[count] for count in (99, 200, 1000)] == [0, 0.02, 0.05]
 
 
 def test_a_batcher_that_is_behind_takes_no_rest():

@@ -1,5 +1,7 @@
 """What an agent is told to run."""
 
+import pytest
+
 from app.jobs import readings
 from tests.services.scenes import order_for
 
@@ -75,9 +77,10 @@ def test_agents_send_fewer_readings_while_many_jobs_run(cluster, owner, monkeypa
     for _ in range(2):
         owner.submit(array="1-4", time_limit_s=100)
         cluster.advance(31)
-        spacings.append(cluster.mock.watch().reading_s)
+        spacings.append([agent.watch().reading_s for agent in cluster.agents])
+    assert spacings == [[0, 0], pytest.approx([16 * 0.6, 16 * 0.7])]
     cluster.advance(200)
-    assert [*spacings, cluster.mock.watch().reading_s] == [0, 16, 0]
+    assert cluster.mock.watch().reading_s == 0
 
 
 def test_a_watch_gets_a_census_first_and_then_only_its_own_changes(cluster, owner):

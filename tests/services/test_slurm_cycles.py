@@ -166,6 +166,7 @@ def test_a_task_that_is_first_seen_between_two_states_stays_in_its_array(slurm, 
     first, second = {"JobArrayID": "7_0", "JobID": 8}, running(T, JobArrayID="7_1")
     slurm.queue = [running(T, State=between, **first), second]
     slurm.catch_up()
+    assert "between two states" in slurm.admin.job("slurm:7_0")["reason"]
     slurm.queue = [running(T, State="COMPLETED", EndTime=T + 3, **first), second]
     slurm.cycle()
     assert slurm.admin.job("slurm:7")["array_states"] == {"running": 1, "completed": 1}

@@ -290,7 +290,9 @@ class Core:
         if attempt.seen is None:
             return True
         old, new = attempt.seen.fact, observation.fact
-        if new.reading and observation.at - attempt.read_at < self._reading_s:
+        # A GPU's use is of one moment, and from a few moments a busy one may look idle.
+        may_wait = new.reading is not None and not new.reading.gpus
+        if may_wait and observation.at - attempt.read_at < self._reading_s:
             new = replace(new, elapsed_s=old.elapsed_s, usage=old.usage, reading=old.reading)
         return new != old
 
