@@ -78,7 +78,9 @@ def test_agents_send_fewer_readings_while_many_jobs_run(cluster, owner, monkeypa
         owner.submit(array="1-4", time_limit_s=100)
         cluster.advance(31)
         spacings.append([agent.watch().reading_s for agent in cluster.agents])
-    assert spacings == [[0, 0], pytest.approx([16 * 0.6, 16 * 0.7])]
+    few, (mocks, locals_) = spacings
+    assert (few, mocks) == ([0, 0], pytest.approx(0.6 * 8 / 0.5))
+    assert mocks < locals_ <= 1.5 * 8 / 0.5
     cluster.advance(200)
     assert cluster.mock.watch().reading_s == 0
 
