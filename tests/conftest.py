@@ -1,7 +1,7 @@
 import os
 import signal
 import sys
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from itertools import count
 
 import pytest
@@ -26,9 +26,6 @@ def pytest_addoption(parser):
 def pytest_configure():
     # A run started in the background ignores Ctrl-C, and so would every command that it tests.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if sys.platform == "linux":  # there are more busy processes than cores, so switch less often
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @pytest.hookimpl(wrapper=True)
