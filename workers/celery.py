@@ -20,7 +20,7 @@ try:
 except StartupError as error:
     sys.exit(f"fairgate: {error}")
 
-app = Celery("fairgate", broker=settings.broker_url)
+app = Celery("fairgate", broker=settings.broker_url, include=["workers.pulses"])
 app.conf.update(
     CELERY_SETTINGS,
     # Threads share the scheduler's state, which forked children would each have to rebuild.
