@@ -170,7 +170,8 @@ def test_each_api_process_takes_its_own_share_of_connections(site):
     until(lambda: len(set(listeners().values())) == 2, "two sockets", timeout_s=120)
     victim, _ = listeners()
     victim.kill()
-    until(lambda: not victim.is_running(), "its parent to notice")
+    # One that dies during a ping is noticed only when the ping's minute is up.
+    until(lambda: not victim.is_running(), "its parent to notice", timeout_s=120)
     assert {httpx.get(f"{site.url}/livez", trust_env=False).status_code for _ in range(9)} == {200}
 
 

@@ -81,7 +81,9 @@ class Postgres:
             "unix_socket_directories": "",
         }
         if not self._durable:
-            settings |= {"fsync": "off", "shared_buffers": "32MB"}
+            # On a reused database, autovacuum may come during a test's first big transaction. It
+            # finds pages and no rows, and joins are then planned as if each table had one row.
+            settings |= {"fsync": "off", "shared_buffers": "32MB", "autovacuum": "off"}
         command = [self._bin / "postgres", "-D", self.folder / "data"]
         command += [f"--{name}={value}" for name, value in settings.items()]
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd="/", **self._as)
