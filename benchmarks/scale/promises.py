@@ -209,7 +209,8 @@ def _silence(site: LargeSite) -> Iterator[Figure]:
     assert waited_s >= GRACE_S, f"jobs were given up after {waited_s} s"
     fates = Counter((row.requeue, row.state) for row in lost)
     assert fates.keys() == {(True, "pending"), (False, "node_failed")}, fates
-    assert {row.stop_as for row in lost} == {None, "preempted"}
+    told_to = Counter(row.stop_as for row in lost)
+    assert told_to.keys() == {None, "preempted"}, f"the jobs had been told to stop as {told_to}"
     told = Counter(row.id for row in lost)
     amiss = [(told[row.id], row) for row in every if told[row.id] != 1]
     assert not amiss, f"these lack their one event: {amiss[:3]}"
